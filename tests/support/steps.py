@@ -26,6 +26,11 @@ def handle_hash(name):
     return hashlib.sha256(name.encode()).digest()[:16]
 
 
+def body(text):
+    """The field of a send or receive whose message has this body."""
+    return {"body_fingerprint": handle_hash(text)}
+
+
 def step(kind, start, end=None, handle=None, **fields):
     """A call lasts 10 ms unless `end` is given."""
     number = next(_ids)

@@ -43,6 +43,7 @@ OPTIONAL = {
     "time_left_ms": [0, MAX_SECONDS * 1000],
     "sequence_number": ["0", "18889999999999999999", "9" * 64],
     "parent_span_id": [b"p" * 8],
+    "body_fingerprint": [bytes(16), b"f" * 16],
     "expects_outcome": [True],
     "via_lambda": [True],
     "follows_failure": [True],

@@ -22,6 +22,7 @@ def ticks(n):
 
 SORTS = {
     "send": lambda n: send(n, parent_span_id=n.to_bytes(8), sequence_number=str(n), **ticks(n)),
+    "fingerprints": lambda n: send(n, body_fingerprint=n.to_bytes(16)),
     "receive": lambda n: receive(n, str(n), 1 + n % 9, sent_timestamp_ms=10**12 + n, **ticks(n)),
     "lambda": lambda n: lambda_receive(n, str(n), 1, time_left_ms=n, tags=(("tenant", "a"),)),
     "batch": lambda n: lambda_receive(

@@ -55,7 +55,7 @@ def flag(value: Any) -> bool:
     return value
 
 
-def handle_hash(value: Any) -> bytes:
+def keyed_hash(value: Any) -> bytes:
     try:
         if len(value) == 32 and len(digest := bytes.fromhex(value)) == 16:
             return digest
@@ -98,7 +98,8 @@ MESSAGE = {
     "trailbeam.kind": Attribute("kind", one_of(*get_args(Kind))),
     **_SHARED,
     "messaging.message.id": Attribute("message_id", _name),
-    "trailbeam.handle_hash": Attribute("handle", handle_hash),
+    "trailbeam.handle_hash": Attribute("handle", keyed_hash),
+    "trailbeam.body_fingerprint": Attribute("body_fingerprint", keyed_hash),
     "trailbeam.order.scope": Attribute("scope", _name),
     "trailbeam.order.issued": Attribute("issued", _tick),
     "trailbeam.order.returned": Attribute("returned", _tick),

@@ -30,6 +30,7 @@ _VARYING = (
     *("message_id", "parent_message_id", "handle", "group_id", "sequence_number", "invocation_id"),
     *("issued", "returned", "receive_count", "batch_size", "batch_index"),
     *("sent_timestamp_ms", "first_receive_timestamp_ms", "time_left_ms", "handling_started"),
+    "body_fingerprint",
 )
 _ATTRIBUTES = {field: (key.encode(), check) for key, (field, check) in MESSAGE.items() if field in _VARYING}
 

@@ -17,7 +17,7 @@ from trailbeam_server.traces.span import (
     Totals,
 )
 
-from ..attributes import flag, handle_hash, integer, one_of, text
+from ..attributes import flag, integer, keyed_hash, one_of, text
 from ..limits import MAX_COUNT, MAX_NAME, MAX_TEXT, RejectedError
 from .plain import Attributes
 
@@ -79,7 +79,7 @@ _CHECKS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "trailbeam.tree.lost": ("lost", _count),
     "trailbeam.tree.truncated": ("truncated", flag),
     "messaging.message.id": ("message_ids", _each(text(MAX_NAME))),
-    "trailbeam.handle_hash": ("handles", _each(handle_hash)),
+    "trailbeam.handle_hash": ("handles", _each(keyed_hash)),
     **{
         f"trailbeam.slot.{slot}{suffix}": (slot + suffix, check)
         for slot in get_args(SlotName)

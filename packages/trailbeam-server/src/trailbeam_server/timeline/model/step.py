@@ -97,6 +97,7 @@ class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     batch_index: int | None = None
     arrived: int | None = None  # set by the store, only if the step is dated well after it arrived
     error_location: str | None = None  # on a failed outcome: module:function:line
+    body_fingerprint: bytes | None = None  # on a send or receive: a keyed hash of the body's MD5
 
     @property
     def time(self) -> int:

@@ -15,6 +15,7 @@ MAX_CONSUMERS = 1000
 MAX_TAGS = 100
 MAX_RECENT = 8
 MAX_ERROR_TYPES = 20
+MAX_FINGERPRINTS = 3
 
 
 class QueueDeliveries(Struct, array_like=True, gc=False):
@@ -49,6 +50,7 @@ class Digest(Struct, array_like=True, gc=False):
     first_fifo_success: Step | None = None  # of a `handling` block or task, on any delivery
     # The times of the first and last failed outcome, by queue and error type.
     failure_times: dict[tuple[str, str], tuple[int, int]] = {}
+    fingerprints: tuple[bytes, ...] = ()  # of its body, sorted: one for each hash key that its processes use
 
     def note(self, steps: Iterable[Step]) -> None:
         """Updates the fields that do not depend on which delivery a step belongs to."""
@@ -69,6 +71,8 @@ class Digest(Struct, array_like=True, gc=False):
                 self.services.add(step.service_name)
             if step.tags:
                 self.tags.update(step.tags)
+            if (fingerprint := step.body_fingerprint) and fingerprint not in self.fingerprints:
+                self.fingerprints = tuple(sorted((*self.fingerprints, fingerprint))[:MAX_FINGERPRINTS])
             if step.result == "error" and kind not in self.refused:
                 self.refused = tuple(sorted({*self.refused, kind}))
             if kind == "send":

@@ -14,6 +14,11 @@ def tag_link(value: str) -> str:
     return f"tag {value}"
 
 
+def body_link(fingerprint: bytes) -> str:
+    """The messages that have one body, by when they were first seen."""
+    return f"body {fingerprint.hex()}"
+
+
 def invocation_link(invocation_id: str) -> str:
     return f"invocation {invocation_id}"
 
@@ -81,6 +86,8 @@ def step_links(step: Step) -> list[tuple[str, int]]:
 def digest_links(digest: Digest) -> set[tuple[str, int]]:
     """Returns the links that change with the message. Lists rely on a tag's time being `last_seen`."""
     links = {(tag_link(value), digest.last_seen) for _, value in digest.tags} if digest.tags else set()
+    for fingerprint in digest.fingerprints:
+        links.add((body_link(fingerprint), digest.first_seen))
     if group := fifo_group(digest):
         if on_queue := digest.by_queue.get(group[0].name):
             links.add((taken_link(*group), first_received(on_queue.first.receive)))
