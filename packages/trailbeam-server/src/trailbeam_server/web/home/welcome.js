@@ -55,13 +55,14 @@ export function welcome(health, queues) {
       step(
         "Turn it on",
         [
-          "It records every boto3 SQS call. On Lambda, install ",
+          "It records every boto3 SQS call. A tag lets you search by a field of the body, so name your own. ",
+          "On Lambda, install ",
           h("code", "trailbeam-lambda"),
           " too and use ",
           h("code", "trailbeam.aws_lambda.wrap(handler)"),
           ".",
         ],
-        ["import trailbeam", "trailbeam.instrument()"],
+        ["import trailbeam", 'trailbeam.instrument(tags={"order_id": "body.order_id"})'],
       ),
       step(
         "Point it here, and run your program",
