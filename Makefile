@@ -14,7 +14,8 @@ LAYER ?= dist/trailbeam-layer-$(ARCH).zip
 LAYER_PYTHONS ?= 3.11 3.12 3.13 $(NEWEST)
 
 # The programs that each target needs, besides Python. scripts/install-tools installs the missing ones.
-TOOLS_test := git openssl node chromium postgres promtool
+TOOLS_test := git openssl node chromium pgbouncer postgres promtool
+TOOLS_test-collector := go
 TOOLS_lint := node
 TOOLS_matrix := openssl node
 TOOLS_test-newest := openssl node
@@ -22,8 +23,11 @@ TOOLS_node-env := node
 TOOLS_screenshot := chromium
 TOOLS_bench := node postgres
 export PATH := $(CURDIR)/.tools/path:$(PATH)
+# Many container images set this. The tests start hundreds of processes, each three times slower without bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: tools bench screenshot side-envs matrix test-newest layer env node-env lock demo test test-citus lint
+.PHONY: tools bench screenshot side-envs matrix test-newest layer env node-env lock demo test lint
+.PHONY: test-citus test-collector test-kills
 
 env: .venv/.synced
 
@@ -125,6 +129,15 @@ bench: env node-env
 test-citus: env
 	@test -n "$$CITUS_URL" || { echo "set CITUS_URL to the postgresql:// URL of a Citus coordinator" >&2; exit 2; }
 	$(BIN)/pytest -n 2 --citus
+
+.tools/collector/otelcol: tests/deployment/collector/build.yaml | tools
+	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config $<
+
+test-collector: env .tools/collector/otelcol
+	$(BIN)/pytest tests/deployment/collector
+
+test-kills: env
+	$(BIN)/pytest -s --timeout 0 --kills 1000 tests/durability/test_ending.py -k kills
 
 lint: node_modules/.package-lock.json env node-env
 	npm run --silent lint

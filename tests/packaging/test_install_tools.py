@@ -121,6 +121,16 @@ def test_promtool_is_unpacked_where_installing_it_would_start_prometheus(machine
     assert (machine.root / "usr/local/bin/promtool").exists()
 
 
+def test_pgbouncer_is_unpacked_and_gets_its_libraries(machine):
+    machine.stand_in("bin/apt-cache", "printf '  Depends: %s\\n' libevent-2.1-7 postgresql-common")
+    machine.stand_in("bin/dpkg-deb", "mkdir -p usr/sbin && : >usr/sbin/pgbouncer")
+    for name in ("mktemp", "install", "sed"):
+        (machine.root / "bin" / name).symlink_to(shutil.which(name))
+    assert machine.run("scripts/apt-install", "pgbouncer").returncode == 0
+    assert machine.installed() == ["libevent-2.1-7"]
+    assert (machine.root / "usr/local/bin/pgbouncer").exists()
+
+
 def test_a_user_installs_through_sudo(machine):
     machine.stand_in("bin/id", "echo 1000")
     machine.stand_in("bin/sudo", '"$@"')
@@ -187,7 +197,8 @@ def test_an_old_python_is_refused_before_anything_is_installed(machine):
 
 
 @pytest.mark.parametrize(
-    ("goals", "tools"), [(["demo"], ["venv"]), (["lint"], ["node", "venv"]), (["lint", "test"], [*TOOLS])]
+    ("goals", "tools"),
+    [(["demo"], ["venv"]), (["lint"], ["node", "venv"]), (["lint", "test"], sorted([*TOOLS, "pgbouncer"]))],
 )
 def test_make_first_asks_for_what_its_targets_need(goals, tools):
     command = ["make", "--dry-run", "--always-make", "--no-print-directory", *goals]

@@ -34,11 +34,11 @@ class Cluster:
     def __enter__(self):
         # PostgreSQL refuses to run as root, and its own user cannot enter pytest's folders.
         self.folder = Path(tempfile.mkdtemp(prefix="trailbeam-postgres-"))
-        self._as = {"cwd": self.folder}
+        self.as_owner = {"cwd": self.folder}
         if os.geteuid() == 0:
             user = pwd.getpwnam("postgres")
             os.chown(self.folder, user.pw_uid, user.pw_gid)
-            self._as |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            self.as_owner |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         command = [
             _programs() / "initdb",
             "-D",
@@ -50,7 +50,7 @@ class Cluster:
             "--locale=C",
             "--no-sync",
         ]
-        subprocess.run([*command, "-A", "trust"], check=True, stdout=subprocess.DEVNULL, **self._as)
+        subprocess.run([*command, "-A", "trust"], check=True, stdout=subprocess.DEVNULL, **self.as_owner)
         rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         (self.folder / "data" / "pg_hba.conf").write_text(rules)
         self.start()
@@ -61,7 +61,7 @@ class Cluster:
         flags = [f"--{name}={value}" for name, value in (place | self._settings).items()]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                [_programs() / "postgres", "-D", "data", *flags], stderr=log, **self._as
+                [_programs() / "postgres", "-D", "data", *flags], stderr=log, **self.as_owner
             )
         eventually(self._answers)
 

@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 # A database that vanishes without closing its connections is noticed within half a minute.
 _CONNECTION_DEFAULTS = {
-    "application_name": "trailbeam",
     "connect_timeout": "5",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
@@ -47,20 +46,19 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": f"{WRITE_DEADLINE_S}s",
 }
 _WRITER_SETTINGS = {
-    "default_transaction_isolation": "read committed",
+    "transaction_isolation": "read committed",
     "lock_timeout": f"{LOCK_WAIT_S}s",
     "statement_timeout": f"{WRITE_DEADLINE_S}s",
 }
 _READER_SETTINGS = {
-    "default_transaction_isolation": "repeatable read",
-    "default_transaction_read_only": "on",
+    "transaction_isolation": "repeatable read",
+    "transaction_read_only": "on",
     "statement_timeout": f"{READ_DEADLINE_S}s",
     # A bitmap scan never marks the index entries of replaced rows as dead, and so reads them every time.
     "enable_bitmapscan": "off",
 }
-_FORCE_SYNCHRONOUS_COMMIT = (
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-)
+# These replace only the given value, so that a stricter commit, or a name from the URL, stands.
+_REPLACED_SETTINGS = {"synchronous_commit": ("off", "on"), "application_name": ("", "trailbeam")}
 
 # SQLSTATE codes, or their two-character classes.
 _CONFLICTS = "23505", "40001", "40P01"
@@ -114,18 +112,23 @@ class Postgres:
         )
 
         @event.listens_for(engine, "connect")
-        def configure(connection: psycopg.Connection[Any], record: Any) -> None:
+        def note_settings(connection: psycopg.Connection[Any], record: Any) -> None:
             connection.adapters.register_dumper(Array, ArrayDumper)
             [(record.info["citus"],)] = connection.execute(citus.INSTALLED)
-            wanted = {**_SETTINGS, **settings, **(on_citus if record.info["citus"] else {})}
-            statements = [f"SET {name} = '{value}'" for name, value in wanted.items()]
-            connection.execute("; ".join([*statements, _FORCE_SYNCHRONOUS_COMMIT]))
             connection.commit()
+            wanted = {**settings, **_SETTINGS, **(on_citus if record.info["citus"] else {})}
+            statements = [f"SET LOCAL {name} = '{value}'" for name, value in wanted.items()]
+            statements += [
+                f"SELECT set_config('{name}', '{new}', true) WHERE current_setting('{name}') = '{old}'"
+                for name, (old, new) in _REPLACED_SETTINGS.items()
+            ]
+            record.info["settings"] = "; ".join(statements)
 
         return engine
 
     def _prepare(self, create: bool) -> None:
         with self._writers.connect() as connection:
+            _begin(connection)
             encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
             if encoding != "UTF8":
                 raise StoreError(f"{self.name} is in {encoding}; create one with ENCODING 'UTF8'")
@@ -137,6 +140,7 @@ class Postgres:
             if current and not citus.undistributed(connection):
                 return
             connection.rollback()
+            _begin(connection)
             prepare(PostgresTransaction(connection), self.name)
             if not present:
                 _vacuum_often(connection)
@@ -146,7 +150,7 @@ class Postgres:
     @contextmanager
     def writing(self) -> Iterator[PostgresTransaction]:
         with self._translate_errors(), self._writers.connect() as connection:
-            connection.exec_driver_sql(TAKE_SHARED_LOCK)
+            _begin(connection, TAKE_SHARED_LOCK)
             if not is_current(connection):
                 raise OutdatedError("a newer Trailbeam has migrated the store; upgrade this server")
             yield PostgresTransaction(connection)
@@ -155,6 +159,7 @@ class Postgres:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._translate_errors(), self._readers.connect() as connection:
+            _begin(connection)
             yield connection
 
     @contextmanager
@@ -188,17 +193,21 @@ class Postgres:
         """Vacuums every table. That is all a client can do: the WAL and backups keep their copies."""
         with self._translate_errors(), self._writers.connect() as connection:
             connection = connection.execution_options(isolation_level="AUTOCOMMIT")
-            try:
-                connection.exec_driver_sql("SET statement_timeout = 0")
-                for name in metadata.tables:
-                    # ANALYZE too, because the planner's statistics contain samples of erased rows.
-                    connection.exec_driver_sql(f'VACUUM (ANALYZE) "{name}"')
-            finally:
-                connection.invalidate()
+            for name in metadata.tables:
+                # ANALYZE too, because the planner's statistics contain samples of erased rows.
+                connection.exec_driver_sql(f'VACUUM (ANALYZE) "{name}"')
 
     def close(self) -> None:
         self._readers.dispose()
         self._writers.dispose()
+
+
+def _begin(connection: Connection, *statements: str) -> None:
+    """Starts a transaction with our settings, and runs the statements in the same round trip.
+
+    Nothing is set for the session, which a pooler such as PgBouncer lends to other programs.
+    """
+    connection.exec_driver_sql("; ".join([connection.info["settings"], *statements]))
 
 
 def _vacuum_often(connection: Connection) -> None:
