@@ -4,7 +4,7 @@ COPY requirements/dev.txt /src/dev.txt
 COPY packages/trailbeam-server /src/trailbeam-server
 RUN grep -v '^-e' /src/dev.txt > /src/pins.txt \
     && python -m venv /opt/trailbeam \
-    && /opt/trailbeam/bin/pip install --no-cache-dir -c /src/pins.txt /src/trailbeam-server
+    && /opt/trailbeam/bin/pip install --no-cache-dir -c /src/pins.txt "/src/trailbeam-server[postgres,apprise]"
 
 FROM python:3.11-slim
 RUN install -d -o 10001 -g 10001 -m 700 /data

@@ -1,4 +1,4 @@
-# An OpenTelemetry Collector (contrib) that keeps spans on disk while Trailbeam is unreachable.
+# An OpenTelemetry Collector (contrib, 0.144 or later) that keeps spans on disk while Trailbeam is unreachable.
 # Check it with `otelcol-contrib validate --config deploy/collector.yaml`.
 # It must not sample, and must not rename scopes or attributes.
 extensions:
@@ -16,7 +16,7 @@ receivers:
         endpoint: 127.0.0.1:4319
 
 exporters:
-  otlphttp/trailbeam:
+  otlp_http/trailbeam:
     endpoint: ${env:TRAILBEAM_SERVER}
     headers:
       Authorization: Bearer ${env:TRAILBEAM_TOKEN}
@@ -33,4 +33,4 @@ service:
     # No batch processor: it would acknowledge spans that are only in memory.
     traces/trailbeam:
       receivers: [otlp/trailbeam]
-      exporters: [otlphttp/trailbeam]
+      exporters: [otlp_http/trailbeam]

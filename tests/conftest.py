@@ -22,6 +22,10 @@ os.environ["PATH"] = os.pathsep.join([str(Path(__file__).parents[1] / ".tools/pa
 pytest_plugins = ["tests.support.engines"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=50, help="how often the kill test kills the server")
+
+
 @pytest.fixture(scope="session")
 def moto_url():
     from tests.support.processes import moto

@@ -7,16 +7,18 @@ from tests.durability.servers import Requests, stored_steps, under_load
 from tests.support.processes import eventually, listens
 
 
-def test_every_acknowledged_span_is_there_once_after_fifty_kills(server):
-    rng = random.Random(5)
+def test_every_acknowledged_span_is_there_once_after_many_kills(server, pytestconfig):
+    rng, kills = random.Random(5), pytestconfig.getoption("kills")
     with under_load(server, Requests(20)) as load:
-        for _ in range(50):
+        for _ in range(kills):
             server.start()
             load.await_more(2)
             time.sleep(rng.uniform(0, 0.03))
             assert server.end(signal.SIGKILL) == -signal.SIGKILL
     assert load.statuses == {200}
-    assert load.steps() <= stored_steps(server.db)
+    acknowledged = load.steps()
+    assert acknowledged <= stored_steps(server.db)
+    print(f"{kills:,} kills: each of {len(acknowledged):,} acknowledged spans is stored once")
 
 
 def test_sigterm_under_load_stores_exactly_what_it_acknowledged_and_leaves_one_file(server):

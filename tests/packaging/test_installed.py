@@ -94,6 +94,17 @@ def test_installed_from_wheels_it_records_and_shows_a_message(wheels, tmp_path, 
     assert STEP.findall(shown) == ["Sent", "Received", "Deleted"]
 
 
+def test_the_documented_requirements_freeze_to_the_commit(source, tmp_path):
+    commit = run("git", "rev-parse", "HEAD", cwd=source).strip()
+    page = (
+        (ROOT / "docs/operations.md").read_text().replace("REPOSITORY@COMMIT", f"{source.as_uri()}@{commit}")
+    )
+    documented = re.findall(r"^trailbeam-\w+ @ git.*", page, re.MULTILINE)
+    programs = install(tmp_path, "--no-deps", *documented)
+    assert len(documented) == 3
+    assert run(UV, "pip", "freeze", "--python", programs / "python").splitlines() == documented
+
+
 def test_installed_from_a_git_url_it_records_and_shows_a_message(source, tmp_path, moto_url):
     shown = record_and_show(install(tmp_path, f"git+{source.as_uri()}"), tmp_path, moto_url)
     assert STEP.findall(shown) == ["Sent", "Received", "Deleted"]
