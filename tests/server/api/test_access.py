@@ -69,7 +69,7 @@ def test_every_route_needs_the_right_token(store, api):
             assert (response.status_code, "tb_" in response.text) == (401, False)
             assert response.headers["www-authenticate"].startswith("Bearer")
         assert api.get(path, headers=bearer(ingesting)).status_code == (404 if "probes" in path else 403)
-    for path, body in (("/v1/traces", as_json([send(0)])), ("/v1/queues", {"queues": []})):
+    for path, body in (("/v1/traces", as_json([send(0)])), ("/v1/queues", {"queues": []}), ("/v1/sync", {})):
         senders = ({}, bearer(reading), bearer(ingesting))
         assert [api.post(path, json=body, headers=each).status_code for each in senders] == [401, 403, 200]
 

@@ -73,6 +73,7 @@ def create_app(service: Service) -> Starlette:
             Route(TRACES_PATH, ingest_routes.traces, methods=["POST"]),
             Route(LOGS_PATH, ingest_routes.logs, methods=["POST"]),
             Route("/v1/queues", ingest_routes.queues, methods=["POST"]),
+            Route("/v1/sync", ingest_routes.sync, methods=["POST"]),
             Route("/session", partial(session, authorizer), methods=["POST", "DELETE"]),
             Route(IGNORE_PATH, partial(ignoring, authorizer, reading), methods=["POST", "DELETE"]),
             Route("/api/openapi.json", openapi),

@@ -1,6 +1,7 @@
 """The POST routes, which store spans, logs and queue settings."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -15,18 +16,20 @@ from trailbeam_server.ingest.limits import MAX_BYTES, MalformedError, TooLargeEr
 from trailbeam_server.ingest.protobuf import PROTOBUF
 from trailbeam_server.ingest.request import COMPRESSIONS, batch_of, inflate, logs_of
 from trailbeam_server.store import UnavailableError
+from trailbeam_server.timeline.model.aws_readings import SyncReport
 
 from .access import Authorizer
 from .bodies import read_body, read_json
 from .errors import JSON_TYPE, PROTOBUF_TYPE, ApiError, json_response, media_type
 from .executor import BoundedExecutor
-from .queues import QueueChanges, Updated
+from .queues import QueueChanges, Synced, Updated
 from .service import Service
 
 ENCODINGS = {PROTOBUF_TYPE: PROTOBUF, JSON_TYPE: JSON}
 # The total size of requests that are not yet committed. It fits the largest request beside usual traffic.
 MAX_PENDING_BYTES = MAX_BYTES * 3 // 2
 MAX_SETTINGS_BYTES = 2**20
+MAX_SYNC_BYTES = 4 * 2**20
 
 _Decode = Callable[[bytes, MessageDecoder, bool], Batch]
 
@@ -64,6 +67,13 @@ class IngestRoutes:
         changes = (await read_json(request, QueueChanges, MAX_SETTINGS_BYTES)).by_queue()
         await self._settings.run(lambda: self._service.store.set_queue_settings(team, changes))
         return json_response(Updated(len(changes)))
+
+    async def sync(self, request: Request) -> Response:
+        [team] = (await self._authorizer.caller(request, "ingest")).teams
+        report = await read_json(request, SyncReport, MAX_SYNC_BYTES)
+        if report.readings or report.listing:
+            await self._settings.run(lambda: self._service.store.record_sync(team, report, time.time_ns()))
+        return json_response(Synced(time.time_ns()))
 
     async def _read_batch(self, request: Request, decode: _Decode, reserve: Callable[[int], None]) -> Batch:
         encoding = ENCODINGS.get(media_type(request))

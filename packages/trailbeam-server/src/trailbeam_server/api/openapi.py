@@ -5,6 +5,7 @@ from typing import Any
 
 from trailbeam_server.ingest.export import Export
 from trailbeam_server.problems.answers import Problem
+from trailbeam_server.timeline.model.aws_readings import SyncReport
 
 from .csv_tables import CSV_TYPE
 from .endpoint import Endpoint
@@ -12,7 +13,7 @@ from .errors import JSON_TYPE, LOGS_PATH, PROTOBUF_TYPE, TRACES_PATH, Error
 from .health import VERSION
 from .parameters import Parameter, parameters_in
 from .problems import IGNORE_PATH, Ignore, OneProblem
-from .queues import QueueChanges, Updated
+from .queues import QueueChanges, Synced, Updated
 from .schemas import schemas_of
 from .session import SignedIn, SignIn
 
@@ -33,9 +34,9 @@ _BODY_FAILURES = {
 
 
 def document(endpoints: Sequence[Endpoint]) -> Json:
-    bodies = [Error, Export, QueueChanges, Updated, SignIn, SignedIn, Ignore]
+    bodies = [Error, Export, QueueChanges, Updated, SignIn, SignedIn, Ignore, SyncReport, Synced]
     schemas, components = schemas_of(bodies, [Problem, *(row.answer for row in endpoints)])
-    error, export, changes, updated, sign_in, signed_in, ignore, problem, *answers = schemas
+    error, export, changes, updated, sign_in, signed_in, ignore, report, synced, problem, *answers = schemas
     paths: Json = {}
     for row, answer in zip(endpoints, answers, strict=True):
         content = _content(answer, row.media_type) | (
@@ -51,6 +52,11 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
     paths["/v1/queues"] = {
         "post": _operation(
             "set_queues", "Record the settings of queues.", *map(_content, (updated, error, changes))
+        )
+    }
+    paths["/v1/sync"] = {
+        "post": _operation(
+            "sync", "Record what `trailbeam sync` read from AWS.", *map(_content, (synced, error, report))
         )
     }
     one_problem = {"parameters": [_parameter(each, IGNORE_PATH) for each in parameters_in(OneProblem)]}

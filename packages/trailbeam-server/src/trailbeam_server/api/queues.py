@@ -126,4 +126,8 @@ class Updated(Struct):
     updated: int
 
 
+class Synced(Struct):
+    now: int  # the server's clock, in nanoseconds since 1970
+
+
 ENDPOINTS = [Endpoint("/api/queues", queues, csv=csv_tables.QUEUES), Endpoint("/api/caveats", caveats)]

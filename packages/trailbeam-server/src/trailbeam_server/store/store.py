@@ -11,9 +11,11 @@ from sqlalchemy import Connection
 
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.problems.outbox import Outbox
+from trailbeam_server.timeline.model.aws_readings import SyncReport
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.context import Settings
 
+from .aws_readings import store_report
 from .backends.postgres.url import postgres_url
 from .backends.sqlite import Sqlite
 from .database import Database, Transaction
@@ -65,6 +67,10 @@ class Store:
             counters.write(tx)
 
         transact(self.database, work)
+
+    def record_sync(self, team: str, report: SyncReport, now: int) -> None:
+        """Stores what `trailbeam sync` has read. A time after `now` counts as `now`."""
+        transact(self.database, lambda tx: store_report(tx, team, report, now))
 
     def ignore_problem(self, team: str, problem_id: str, until: int | None) -> None:
         """Ignores a problem until this time, or with None for good."""

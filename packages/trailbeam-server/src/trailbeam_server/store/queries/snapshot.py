@@ -107,7 +107,7 @@ class StoredQueues(Mapping[Queue, QueueFacts]):
         if queue not in self._singles:
             body = self._connection.scalar(_QUEUE, {"team": self._team, "queue_id": id_of(queue)})
             self._singles[queue] = None if body is None else decode_queue(body)[1]
-        if (facts := self._singles[queue]) is None:
+        if (facts := self._singles[queue]) is None or facts.is_removed:
             raise KeyError(queue)
         return facts
 
@@ -119,7 +119,8 @@ class StoredQueues(Mapping[Queue, QueueFacts]):
 
     @cached_property
     def _all(self) -> dict[Queue, QueueFacts]:
-        known = dict(map(decode_queue, self._connection.scalars(_QUEUES, {"team": self._team}).all()))
+        stored = map(decode_queue, self._connection.scalars(_QUEUES, {"team": self._team}).all())
+        known = {queue: facts for queue, facts in stored if not facts.is_removed}
         unset, imported = QueueSettings(), defaultdict(list)
         for queue, facts in known.items():
             if facts.settings != unset:

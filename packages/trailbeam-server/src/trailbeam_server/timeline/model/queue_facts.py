@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from .activity import MINUTE, Activity
+from .aws_facts import AwsFacts, Count, Name, Seconds
 from .status import Status
 from .step import Step
 from .times import MAX_CLOCK_SKEW, MILLISECOND, SECOND
@@ -32,16 +33,17 @@ ROLES: dict[str, Role] = {"send": "producer", "receive": "consumer"}
 class EventSourceMapping(Struct, frozen=True, omit_defaults=True):
     """A Lambda event source mapping."""
 
-    function: str
+    function: Name
     reports_item_failures: bool
     enabled: bool = True
-    filtered: bool = False
-    batch_size: int | None = None
-    batching_window_s: int | None = None
+    filtered: bool = False  # it has an event filter, or may have an encrypted one
+    batch_size: Count | None = None
+    batching_window_s: Seconds | None = None
+    function_timeout_s: Seconds | None = None
 
 
 class QueueSettings(Struct, frozen=True, omit_defaults=True):
-    """The settings that `trailbeam queues import` stored. None means unknown."""
+    """The settings that `trailbeam sync` or `trailbeam queues import` stored. None means unknown."""
 
     visibility_timeout_s: int | None = None
     max_receive_count: int | None = None
@@ -113,6 +115,17 @@ class QueueFacts(Struct, omit_defaults=True):
     activity: Activity = Activity()
     lambda_waits: Activity = Activity()  # the minutes in which a message waited for its first invocation
     first_loss: int | None = None  # the start of the earliest loss of spans that named this queue
+    aws: AwsFacts | None = None  # None unless `trailbeam sync` has seen the queue
+
+    @property
+    def has_records(self) -> bool:
+        """Whether an SDK has recorded anything on the queue."""
+        return bool(self.clients) or self != QueueFacts(self.settings, aws=self.aws)
+
+    @property
+    def is_removed(self) -> bool:
+        """Whether the queue has been deleted, and nothing was ever recorded on it."""
+        return self.aws is not None and self.aws.deleted_at is not None and not self.has_records
 
     @property
     def consumers(self) -> list[QueueClient]:

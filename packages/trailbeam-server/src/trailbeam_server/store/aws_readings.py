@@ -1,0 +1,48 @@
+"""Stores what `trailbeam sync` has read, in each queue's facts."""
+
+from sqlalchemy import select
+
+from trailbeam_server.timeline.model.aws_readings import Listing, SyncReport, note_reading
+from trailbeam_server.timeline.model.queue_facts import QueueFacts
+from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.times import SECOND
+
+from .database import Transaction, locking, rows_for
+from .messages.counters import Counters, decode_queue
+from .packing import encode, id_of
+from .schema import queues
+
+# A deleted queue's row is kept this long, so that a late reading cannot bring the queue back.
+_DELETED_KEPT = 86_400 * SECOND
+
+_QUEUES = locking(queues.c.queue_id, queues.c.body)
+
+
+def store_report(tx: Transaction, team: str, report: SyncReport, now: int) -> None:
+    # This creates the team, and takes the lock that every writer of its queues takes first.
+    Counters(team).write(tx)
+    lacking = _lacking(tx, team, report.listing) if report.listing else set()
+    ids = {queue: id_of(queue) for queue in lacking | {reading.queue for reading in report.readings}}
+    found = rows_for(tx.connection, _QUEUES, sorted(ids.values()), team=team)
+    stored = dict(decode_queue(row.body) for row in found)
+    facts = {queue: stored.get(queue) or QueueFacts() for queue in ids}
+    for reading in report.readings:
+        note_reading(facts[reading.queue], reading, report.interval_s, now)
+    erased = set()
+    for queue in lacking:
+        if report.listing and (aws := facts[queue].aws):
+            aws.note_deleted(min(report.listing.time, now))
+            if facts[queue].is_removed and (aws.deleted_at or now) < now - _DELETED_KEPT:
+                erased.add(queue)
+    rows = {queue: (team, ids[queue], encode((queue, facts[queue]))) for queue in ids}
+    tx.delete(queues, sorted((team, ids[queue]) for queue in erased))
+    tx.upsert(queues, [rows[queue] for queue in stored if queue not in erased])
+    tx.insert(queues, sorted(rows[queue] for queue in ids.keys() - stored.keys()))
+
+
+def _lacking(tx: Transaction, team: str, listing: Listing) -> set[Queue]:
+    """Returns the queues that `sync` saw earlier, and that this listing would hold if they still existed."""
+    listed = {id_of(Queue(name, listing.region, listing.account)) for name in listing.names}
+    others = set(tx.connection.scalars(select(queues.c.queue_id).where(queues.c.team == team))) - listed
+    found = (decode_queue(row.body) for row in rows_for(tx.connection, _QUEUES, sorted(others), team=team))
+    return {queue for queue, facts in found if facts.aws and listing.lacks(queue)}
