@@ -9,7 +9,7 @@ from trailbeam_server.store.tokens import create_token, digest_of, revoke_token
 
 def test_an_empty_store_says_how_to_record_and_notices_the_first_span(page, store, url, refresh):
     page.goto(url)
-    expect(page.locator(".welcome")).to_contain_text("trailbeam.instrument()")
+    expect(page.locator(".welcome")).to_contain_text("trailbeam.instrument(tags=")
     expect(page.locator(".welcome")).to_contain_text(f"TRAILBEAM_ENDPOINT={url}")
     assert violations(page) == []
     page.locator(".welcome").hover()
