@@ -8,7 +8,8 @@ SDK_PROJECTS := packages/trailbeam-instrument/pyproject.toml packages/trailbeam-
 SIDE_ENVS := aiobotocore aioboto3 ministack
 MATRIX ?= oldest python3.12 python3.13
 NEWEST := 3.14
-BENCH ?= sdk steps tags redaction node_sdk timeline server problems traces postgres
+BENCH ?= sdk steps tags redaction node_sdk timeline server problems traces postgres jaeger
+JAEGER := github.com/jaegertracing/jaeger/cmd/jaeger
 ARCH ?= x86_64
 LAYER ?= dist/trailbeam-layer-$(ARCH).zip
 LAYER_PYTHONS ?= 3.11 3.12 3.13 $(NEWEST)
@@ -21,7 +22,7 @@ TOOLS_matrix := openssl node
 TOOLS_test-newest := openssl node
 TOOLS_node-env := node
 TOOLS_screenshot := chromium
-TOOLS_bench := node postgres
+TOOLS_bench := node postgres $(if $(filter jaeger,$(BENCH)),go)
 export PATH := $(CURDIR)/.tools/path:$(PATH)
 # Many container images set this. The tests start hundreds of processes, each three times slower without bytecode.
 unexport PYTHONDONTWRITEBYTECODE
@@ -121,8 +122,12 @@ test: node_modules/.package-lock.json env node-env side-envs
 	cd $(NODE_SDK) && npm test --silent
 	$(BIN)/pytest -n 2
 
+.tools/jaeger/jaeger: | tools
+	mkdir -p $(@D) && cd $(@D) && echo 'module peer' > go.mod && \
+	go get -tool $(JAEGER)@v1.75.0 && CGO_ENABLED=0 go build $(JAEGER)
+
 # Each benchmark prints its ratios against their targets. One that fails does not stop the rest.
-bench: env node-env
+bench: env node-env $(if $(filter jaeger,$(BENCH)),.tools/jaeger/jaeger)
 	@status=0; for name in $(BENCH); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # The tests create and drop their own schemas in that database. They check that a timeline reads one shard.

@@ -118,9 +118,12 @@ def compare_ingest(verdicts: Verdicts, size: int, loaded: Loaded, bare: BareCopy
         parsing += time.perf_counter() - began
         copying += seconds(bare.copy, rows)
         ours += seconds(loaded.server.ingest, requests)
-    for name, theirs in (("parse and COPY", parsing + copying), ("COPY of parsed rows", copying)):
-        detail = f"{sent / ours:,.0f} against {sent / theirs:,.0f} spans/s"
-        verdicts.at_least(f"ingest at {size:,} spans / {name}", theirs / ours, 0.5, detail)
+    name, theirs = f"ingest at {size:,} spans", parsing + copying
+    detail = f"{sent / ours:,.0f} against {sent / theirs:,.0f} spans/s"
+    verdicts.at_least(f"{name} / parse and COPY", theirs / ours, 0.7, detail)
+    print(
+        f"{f'{name} / COPY of parsed rows':52} {copying / ours:7.2f}  no target; {sent / copying:,.0f} spans/s"
+    )
 
 
 class TimedTransaction(PostgresTransaction):

@@ -58,7 +58,9 @@ def fill(loaded: Loaded, spans: int, bare: BareLoop | None = None) -> None:
             bare.fill(requests)
 
 
-def compare_ingest(verdicts: Verdicts, name: str, loaded: Loaded, bare: BareLoop, spans: int) -> None:
+def compare_ingest(
+    verdicts: Verdicts, name: str, loaded: Loaded, bare: BareLoop, spans: int, target: float
+) -> None:
     ours = theirs = sent = 0.0
     for _ in range(ROUNDS):
         with loaded.server.paused():
@@ -66,7 +68,7 @@ def compare_ingest(verdicts: Verdicts, name: str, loaded: Loaded, bare: BareLoop
             theirs += seconds(bare.ingest, requests)
         ours += seconds(loaded.server.ingest, requests)
         sent += len(requests) * SPANS_PER_REQUEST
-    verdicts.at_least(name, theirs / ours, 0.6, f"{sent / ours:,.0f} against {sent / theirs:,.0f} spans/s")
+    verdicts.at_least(name, theirs / ours, target, f"{sent / ours:,.0f} against {sent / theirs:,.0f} spans/s")
 
 
 def compare_reads(verdicts: Verdicts, small: Loaded, large: Loaded) -> None:
@@ -122,7 +124,12 @@ def compare_retention(verdicts: Verdicts, db: Path, loaded: Loaded, bare: BareLo
     with serving(db, "--retain-healthy", "1m") as server:
         before, inserted = server.spans(), server.json("/api/health")["ingest"]["inserted"]
         compare_ingest(
-            verdicts, "ingest with retention running / bare loop", Loaded(server, loaded.traffic), bare, spans
+            verdicts,
+            "ingest with retention running / bare loop",
+            Loaded(server, loaded.traffic),
+            bare,
+            spans,
+            0.8,
         )
         inserted = server.json("/api/health")["ingest"]["inserted"] - inserted
         verdicts.at_least(
@@ -143,7 +150,7 @@ def main() -> bool:
             stores.append(Loaded(server, Traffic(size, start_for(size + measured // 2, time.time_ns()))))
             bare = stack.enter_context(closing(BareLoop(folder / f"bare-{size}.db")))
             fill(stores[-1], size - measured // 2, bare)
-            compare_ingest(verdicts, f"ingest at {size:,} spans / bare loop", stores[-1], bare, measured)
+            compare_ingest(verdicts, f"ingest at {size:,} spans / bare loop", stores[-1], bare, measured, 1)
         small, large = stores
         compare_reads(verdicts, small, large)
         read_during_ingest(verdicts, large, measured)

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import psutil
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from tests.support.processes import free_port, running
 
@@ -34,7 +35,7 @@ class Server:
                     connection.request("POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf"})
                     response = connection.getresponse()
                     answer = response.read()
-                    if response.status != 200 or answer:
+                    if response.status != 200 or _rejected_spans(answer):
                         raise RuntimeError(f"ingest answered {response.status}: {answer!r}")
 
         with ThreadPoolExecutor(senders) as pool:
@@ -68,6 +69,10 @@ class Server:
         """Returns the server's peak resident memory. Works only on Linux."""
         with open(f"/proc/{self.process.pid}/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
+def _rejected_spans(answer: bytes) -> int:
+    return ExportTraceServiceResponse.FromString(answer).partial_success.rejected_spans
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """OTLP requests as a busy fleet would send them: 512 spans each, random IDs, the SDK's attributes.
 
+The fleet has a hash key of its own, so sends and receives carry body fingerprints.
+
 Spans are joined from encoded pieces, because building millions with the protobuf classes takes longer
 than storing them.
 """
@@ -30,7 +32,7 @@ def field(number: int, payload: bytes) -> bytes:
 
 
 def attribute(key: str, value: str | int, number: int = 9) -> bytes:
-    encoded = field(1, value.encode()) if isinstance(value, str) else b"\x18" + varint(value)
+    encoded = field(1, value.encode()) if isinstance(value, str) else b"\x18" + varint(value % 2**64)
     return field(number, field(1, key.encode()) + field(2, encoded))
 
 
@@ -48,9 +50,10 @@ def _shared(kind: str, queue: str, client: str, scope: str) -> bytes:
         "cloud.region": "eu-west-1",
         "cloud.account.id": "123456789012",
         "trailbeam.order.scope": scope,
+        "trailbeam.key_id": "5c1e07aa",
+        "trailbeam.clock_offset.min_ms": -40,
+        "trailbeam.clock_offset.max_ms": 25,
     }
-    if kind != "send":
-        values["trailbeam.key_id"] = "5c1e07aa"
     if kind in ("receive", "delete"):
         values["trailbeam.batch_size"] = 10
     if kind in ("send", "delete"):
@@ -127,14 +130,14 @@ class Traffic:
             self.now += 1000 * MS // MESSAGES_PER_SECOND
             message_id, fate = str(uuid.UUID(bytes=rng.randbytes(16), version=4)), rng.randrange(100)
             id_attribute = attribute("messaging.message.id", message_id)
-            sends += producer.call("send", queue, self.now - 5 * MS, [id_attribute])
+            body = attribute("trailbeam.body_fingerprint", rng.randbytes(16).hex())
+            sends += producer.call("send", queue, self.now - 5 * MS, [id_attribute + body])
             if rng.randrange(200) == 0:
                 self.sample.append(message_id)
             if fate == 0:
                 continue
-            stamps = attribute("trailbeam.sent_timestamp_ms", self.now // MS - 2) + attribute(
-                "trailbeam.first_receive_timestamp_ms", received_at // MS + 2
-            )
+            stamps = body + attribute("trailbeam.sent_timestamp_ms", self.now // MS - 2)
+            stamps += attribute("trailbeam.first_receive_timestamp_ms", received_at // MS + 2)
             delivery = id_attribute + attribute("trailbeam.handle_hash", rng.randbytes(16).hex())
             receives.append(delivery + stamps + attribute("trailbeam.receive_count", 1))
             if fate == 1:
