@@ -31,6 +31,7 @@ from ..protobuf import PROTOBUF
 from ..records import check_identity
 from . import json, protobuf
 from .calls import CALLS_SCOPE, take_call, take_inside
+from .credentials import redact_attributes, redact_log, redact_span
 from .plain import Attributes
 
 MAX_LOG_BYTES = 256 * 2**10
@@ -77,7 +78,7 @@ class TraceBatchBuilder:
     def _origin(self, encoded: Encoded) -> Origin:
         if len(encoded) > MAX_SPAN_BYTES:
             raise RejectedError("the resource is over 1 MiB")
-        attributes = self.decoder.resource(encoded)
+        attributes = redact_attributes(self.decoder.resource(encoded))
         return Origin(
             service=first(attributes, "service.name") or NO_SERVICE,
             environment=first(attributes, "deployment.environment.name", "deployment.environment"),
@@ -89,7 +90,7 @@ class TraceBatchBuilder:
     def _add_span(self, encoded: Encoded, origin: Origin) -> None:
         if len(encoded) > MAX_SPAN_BYTES:
             raise RejectedError("the span is over 1 MiB")
-        plain = self.decoder.span(encoded)
+        plain = redact_span(self.decoder.span(encoded))
         check_identity(plain.trace_id, plain.span_id, plain.start, plain.end)
         if len(plain.parent_id) not in (0, 8):
             raise RejectedError("the parent span ID must be 8 bytes")
@@ -136,7 +137,7 @@ class TraceBatchBuilder:
     def _add_log(self, encoded: Encoded, origin: Origin) -> None:
         if len(encoded) > MAX_LOG_BYTES:
             raise RejectedError("the log record is over 256 KiB")
-        plain = self.decoder.log(encoded)
+        plain = redact_log(self.decoder.log(encoded))
         if not any(plain.trace_id):
             # Logs can only be read by trace ID, so nobody could ever see this one.
             self._batch.ignored += 1

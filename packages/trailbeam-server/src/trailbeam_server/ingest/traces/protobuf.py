@@ -12,7 +12,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from ..decoder import MAX_REMEMBERED, Encoded
+from ..decoder import MAX_REMEMBERED, MAX_REMEMBERED_BYTES, Encoded
 from ..limits import RejectedError
 from ..protobuf import SPAN_FIELDS, message_class, scopes_in
 from .plain import Attributes, PlainLog, PlainSpan, TraceDecoder, deeper, flat, number
@@ -82,7 +82,9 @@ def _resource(encoded: Encoded) -> Attributes:
 def _span(encoded: Encoded) -> PlainSpan:
     span = _parse_span(encoded)
     status = Status.FromString(span.status)
-    pairs = [(_pair if len(each) > MAX_REMEMBERED else _cached_pair)(each) for each in span.attributes[:]]
+    pairs = [
+        (_pair if len(each) > MAX_REMEMBERED_BYTES else _cached_pair)(each) for each in span.attributes[:]
+    ]
     events, links = map(Span.Event.FromString, span.events[:]), map(Span.Link.FromString, span.links[:])
     return PlainSpan(
         span.trace_id,
