@@ -6,11 +6,14 @@ import lz4.block
 from msgspec import msgpack
 
 from trailbeam_server.timeline.findings import digest_of
+from trailbeam_server.timeline.model.folding import folded
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.digest import Digest
+from trailbeam_server.timeline.rules.links import TagLink
 
 # A message with up to this many steps keeps them in its own row. A longer one keeps its digest there.
 MAX_INLINE_STEPS = 64
+_SPELLINGS = 1 << 24
 
 # Bytes that most encoded steps contain: MessagePack's nil and false, and the names of kinds and results.
 # Stored bodies refer to it by position from its end, so never change it except by adding to its start.
@@ -50,4 +53,21 @@ def unpack_digest(step_count: int, body: bytes) -> Digest:
 
 def id_of(value: object) -> int:
     """Returns a 64-bit hash of a value, so that servers agree on its ID without asking each other."""
+    if type(value) is TagLink:
+        spelling = value.value
+        return spelling_ids(spelling).start | _hash(spelling) % _SPELLINGS
+    return _hash(value)
+
+
+def spelling_ids(value: str) -> range:
+    """Returns the link IDs of every tag value that folds as this one does.
+
+    The high bits of such an ID come from the folded value, and the low bits from its exact spelling.
+    So one index row serves both an exact look-up and a loose one.
+    """
+    first = _hash(("tag", folded(value))) // _SPELLINGS * _SPELLINGS
+    return range(first, first + _SPELLINGS)
+
+
+def _hash(value: object) -> int:
     return int.from_bytes(blake2b(encode(value), digest_size=8).digest(), signed=True)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 
+from trailbeam_server.timeline.rules.links import tag_link
+
 from .span import Span
 
 # The text that is looked up, and a detail: a tag's key, a call's path, or nothing.
 Link = tuple[str, str]
-
-
-def trace_tag_link(value: str) -> str:
-    return f"tag {value}"
 
 
 def delivery_link(handle: bytes) -> str:
@@ -35,7 +33,7 @@ class Links:
         links, superseded = set(), set()
         for span in spans:
             for key, value in span.tags:
-                links.add((trace_tag_link(value), key))
+                links.add((tag_link(value), key))
             if call := span.call:
                 if not call.open:
                     links.add((function_link(span.name, span.status), ""))

@@ -15,6 +15,7 @@ from trailbeam_server.timeline.response.delivery_details import CallTreeLink
 from trailbeam_server.timeline.response.events import StepEvent
 from trailbeam_server.timeline.response.summary import Tag
 from trailbeam_server.timeline.response.view import Timeline
+from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.answers import (
     EndStatus,
     ErrorGroups,
@@ -28,7 +29,7 @@ from trailbeam_server.traces.answers import (
     TraceSummary,
     Values,
 )
-from trailbeam_server.traces.links import function_link, trace_tag_link
+from trailbeam_server.traces.links import function_link
 from trailbeam_server.traces.steps import MAX_ATTEMPTS_WITH_VALUES, CallTree, values_of
 from trailbeam_server.traces.tree import errors_of, line_of, spans_of
 
@@ -127,7 +128,7 @@ def related_traces(caller: Caller, params: RelatedParams) -> RelatedTraces:
         shared: dict[tuple[int, bytes], list[Tag]] = defaultdict(list)
         since = max(0, now - int(window_s * SECOND))
         for tag in summary.tags:
-            for other in store.linked(trace_tag_link(tag.value), since, params.limit + 2, tag.key):
+            for other in store.linked(tag_link(tag.value), since, params.limit + 2, tag.key):
                 if other[1] != trace_id:
                     shared[other].append(tag)
         newest = sorted(shared, reverse=True)[: params.limit]

@@ -6,7 +6,8 @@ from functools import partial
 from sqlalchemy import Connection, delete, select
 
 from trailbeam_server.timeline.model.step import Step
-from trailbeam_server.traces.links import Links, delivery_link, trace_tag_link
+from trailbeam_server.timeline.rules.links import tag_link
+from trailbeam_server.traces.links import Links, delivery_link
 from trailbeam_server.traces.outline_builder import OutlineBuilder
 
 from ..database import Database, Transaction, rows_for
@@ -60,7 +61,7 @@ def expire_traces(database: Database, team: str, cutoff: int) -> Iterator[int]:
 
 def tag_keys_with(connection: Connection, team: str, values: Collection[str]) -> list[tuple[bytes, str]]:
     """Returns the trace ID and tag key of every trace that has one of these tag values."""
-    link_ids = [id_of(trace_tag_link(value)) for value in values]
+    link_ids = [id_of(tag_link(value)) for value in values]
     return [(row.trace_id, row.detail) for row in rows_for(connection, LINKS, link_ids, team=team)]
 
 

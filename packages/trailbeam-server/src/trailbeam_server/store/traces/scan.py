@@ -11,7 +11,7 @@ from msgspec import msgpack
 from sqlalchemy import Column, Connection, Select, literal, null, select, tuple_
 
 from trailbeam_server.timeline.model.times import LATEST
-from trailbeam_server.traces.links import trace_tag_link
+from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.outline import Shape
 from trailbeam_server.traces.search import Search, TraceRow
 
@@ -164,7 +164,7 @@ class Scan:
 
     def _tagged(self, team: str) -> Iterator[_Row]:
         search = self._search
-        names = map(trace_tag_link, search.tag_values)
+        names = map(tag_link, search.tag_values)
         each = [
             linked(self._connection, team, name, self._since, self._until, search.tag_key) for name in names
         ]

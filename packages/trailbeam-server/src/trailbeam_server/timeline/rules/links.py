@@ -10,8 +10,18 @@ from .digest import Digest
 from .state import recorded_state
 
 
-def tag_link(value: str) -> str:
-    return f"tag {value}"
+class TagLink(str):
+    """The link of a tag's value. The store keeps it next to those of the value's other spellings."""
+
+    __slots__ = ()
+
+    @property
+    def value(self) -> str:
+        return self.removeprefix("tag ")
+
+
+def tag_link(value: str) -> TagLink:
+    return TagLink(f"tag {value}")
 
 
 def body_link(fingerprint: bytes) -> str:
