@@ -90,7 +90,8 @@ def test_no_part_of_a_span_or_log_keeps_a_credential():
         {"traceId": trace_id("u"), "spanId": span_id("u"), "attributes": key_values(attributes)}
     ]
     spans = request_of([record, Tree("t").call(1, "pay", attributes=attributes)])
-    logs = request_of([log("t", body, attributes=key_values(attributes)) for body in (URL, attributes)])
+    lines = [log("t", body, attributes=key_values(attributes)) for body in (URL, attributes)]
+    logs = request_of(lines, "Logs")
     for decode, request in ((batch_of, spans), (logs_of, logs)):
         for body, encoding in ((json.dumps(request).encode(), JSON), (in_protobuf(request), PROTOBUF)):
             batch = decode(body, encoding, True)
