@@ -42,6 +42,14 @@ def outcomes_of(recorded, reply, event):
     return [span["trailbeam.outcome"] for span in outcomes], *fault
 
 
+def test_outcomes_say_whether_the_reply_has_a_list_of_failures(recorded):
+    for reply in (None, {"statusCode": 200}, {"batchItemFailures": []}, {"batchItemFailures": [{}]}):
+        wrap(lambda *_, reply=reply: reply)(sqs_event("a"), context())
+
+    flags = [span["trailbeam.lambda.reports_failures"] for span in recorded("outcome")]
+    assert flags == [None, None, True, True]
+
+
 @pytest.mark.parametrize("case", shared_cases("lambda_replies"))
 def test_outcomes_follow_lambdas_rules(recorded, case):
     event = sqs_event("a", "b")

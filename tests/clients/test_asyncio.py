@@ -35,6 +35,13 @@ def test_a_cancelled_send_may_have_reached_sqs(recorded):
     assert (send["trailbeam.result"], send["error.type"]) == ("unknown", "CancelledError")
 
 
+def test_publishes_are_recorded_and_a_cancelled_one_may_have_reached_sns(recorded):
+    accepted, cancelled = recorded.spans("publish")
+
+    assert (accepted["trailbeam.result"], accepted["trailbeam.tag.order_id"]) == ("ok", "o-1")
+    assert (cancelled["trailbeam.result"], cancelled["error.type"]) == ("unknown", "CancelledError")
+
+
 def test_responses_measure_the_clock_offset(recorded):
     (receive, *_) = recorded.spans("receive")
 

@@ -81,7 +81,7 @@ def receive_one(sqs, queue_url, body="{}", **options):
     return sqs.receive_message(QueueUrl=queue_url, **options)["Messages"][0]
 
 
-class _Body(bytes):
+class RawBody(bytes):
     def stream(self):
         yield bytes(self)
 
@@ -119,7 +119,7 @@ def scripted_sqs(*answers, attempts=1, headers=None):
             raise chosen
         status, reply = chosen if isinstance(chosen, tuple) else (200, chosen)
         return AWSResponse(
-            request.url, status, headers or {}, _Body(_spelt_for(request, status, reply).encode())
+            request.url, status, headers or {}, RawBody(_spelt_for(request, status, reply).encode())
         )
 
     config = Config(retries={"mode": "standard", "total_max_attempts": attempts})

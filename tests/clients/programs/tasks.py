@@ -33,6 +33,12 @@ async def main(idle, busy):
         sqs.meta.events.register("before-send.sqs", lambda **_: send.cancel() and None)
         await asyncio.wait([send])
         print("send", "cancelled" if send.cancelled() else "finished")
+    async with get_session().create_client("sns", **place) as sns:
+        topic = (await sns.create_topic(Name="asyncio"))["TopicArn"]
+        await sns.publish(TopicArn=topic, Message=json.dumps({"order": "o-1"}))
+        publish = asyncio.create_task(sns.publish(TopicArn=topic, Message="x"))
+        sns.meta.events.register("before-send.sns", lambda **_: publish.cancel() and None)
+        await asyncio.wait([publish])
     assert trailbeam.flush(60)
 
 

@@ -25,7 +25,7 @@ _switching = threading.RLock()
 
 
 def instrument(**options: Unpack[Options]) -> None:
-    """Starts recording the SQS calls of every boto3, aiobotocore and kombu client, old and new.
+    """Starts recording the SQS calls and publishes of every boto3, aiobotocore and kombu client, old and new.
 
     A further call changes only the settings that it names. A wrong setting is logged, never raised.
     """

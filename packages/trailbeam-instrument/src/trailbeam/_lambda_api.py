@@ -10,6 +10,7 @@ from trailbeam._model.records import MessageRecord, Poll, SpanAttributes, tag_at
 from trailbeam._recording import current
 from trailbeam._recording.work import DURABLE_SDK, Work, current_work, error_location, work_context
 from trailbeam._settings import NO
+from trailbeam._sqs.aws_envelopes import cut_excerpts
 from trailbeam._sqs.queues import Queue
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ __all__ = [
     "Work",
     "current",
     "current_work",
+    "cut_excerpts",
     "error_location",
     "guarded",
     "instrument",

@@ -13,6 +13,7 @@ from trailbeam._lambda_api import (
     Queue,
     SpanAttributes,
     Work,
+    cut_excerpts,
     error_location,
     guarded,
     tag_attributes,
@@ -39,6 +40,8 @@ class _Delivery(NamedTuple):
     handle: str
     system_attributes: dict[str, Any] | None = None
     span_attributes: SpanAttributes | None = None
+    body_md5: object = None
+    envelope: str | None = None
 
 
 class Invocation(Work):
@@ -97,6 +100,7 @@ class Invocation(Work):
     def _record_receives(self, event: object, arrival: Interval) -> None:
         time_left_ms = None if self.is_durable else self._time_left_ms()
         recorder, records = self._recorder, sqs_records(event)
+        envelopes = cut_excerpts(records, "body")
         for index, record in enumerate(records):
             message_id, handle = record["messageId"], record["receiptHandle"]
             self._message_ids.add(message_id)
@@ -107,7 +111,10 @@ class Invocation(Work):
                     attributes |= tag_attributes(tags)
                 system = record.get("attributes")
                 system = dict(system) if isinstance(system, Mapping) else None
-                self._received.setdefault(queue, []).append(_Delivery(message_id, handle, system, attributes))
+                md5 = record.get("md5OfBody") if recorder.hasher.has_own_key else None
+                envelope = envelopes[index] if envelopes else None
+                delivery = _Delivery(message_id, handle, system, attributes, md5, envelope)
+                self._received.setdefault(queue, []).append(delivery)
         if len(records) == 1:
             self.message_id, self.message = records[0]["messageId"], records[0]
         shared: SpanAttributes = {
@@ -115,7 +122,7 @@ class Invocation(Work):
             "trailbeam.batch_size": len(records) if len(records) > 1 else None,
         }
         for queue, received in self._received.items():
-            message_ids, handles, _, _ = zip(*received, strict=True)
+            message_ids, handles, *_ = zip(*received, strict=True)
             recorder.handle_cache.remember(handles, message_ids, queue)
             recorder.add(Poll(queue, arrival, empty=False))
             self._record("receive", "receive", queue, arrival, shared, received)
@@ -145,13 +152,14 @@ class Invocation(Work):
         shared = tag_attributes(self.tags if self.message_id else {}) | {
             "trailbeam.response_fault": result.fault.text if result.fault else None,
             "trailbeam.response_fault_code": result.fault.code if result.fault else None,
+            "trailbeam.lambda.reports_failures": result.has_list or None,
             "error.type": result.error_type,
             **location,
         }
         for queue, received in self._received.items():
             followers = set(_followers_of_failures(queue, received, result, states))
             by_outcome: dict[str, list[_Delivery]] = {}
-            for message_id, handle, _, _ in received:
+            for message_id, handle, *_ in received:
                 own: SpanAttributes | None = None
                 if message_id in states or message_id in followers:
                     own = {
@@ -186,12 +194,13 @@ class Invocation(Work):
     ) -> None:
         attributes = attributes | {"trailbeam.via": "lambda", "faas.invocation_id": self.invocation_id}
         for start in range(0, len(batch), SPANS_PER_BATCH):
-            ids, handles, system, own = zip(*batch[start : start + SPANS_PER_BATCH], strict=True)
-            self._recorder.add(
-                MessageRecord(
-                    kind, operation, queue, interval, self.parent, attributes, ids, handles, system, own
-                )
+            ids, handles, system, own, md5s, envelopes = zip(
+                *batch[start : start + SPANS_PER_BATCH], strict=True
             )
+            record = MessageRecord(kind, operation, queue, interval, self.parent, attributes, ids)
+            record.handles, record.system_attributes, record.own_attributes = handles, system, own
+            record.body_md5s, record.envelopes = md5s if any(md5s) else None, envelopes
+            self._recorder.add(record)
 
     @guarded
     def flush(self) -> None:
@@ -227,7 +236,7 @@ def _followers_of_failures(
     if not result.listed or result.outcome != "success":
         return
     failed_groups: set[object] = set()
-    for message_id, _, system, _ in batch:
+    for message_id, _, system, *_ in batch:
         # Standard queues have groups too, for fairness, but those keep no order.
         group = system.get("MessageGroupId") if system and queue.name.endswith(".fifo") else None
         if message_id in result.listed:

@@ -28,6 +28,8 @@ class BatchResult(NamedTuple):
     # The IDs in batchItemFailures, and the outcome that those messages get instead.
     listed: Set[str] = frozenset()
     listed_outcome: str = "item_failure"
+    # Whether the reply has the list batchItemFailures, even an empty one.
+    has_list: bool = False
 
     def outcome_of(self, message_id: str) -> str:
         return self.listed_outcome if message_id in self.listed else self.outcome
@@ -46,7 +48,7 @@ def read_reply(
     result = _read(reply, message_ids, from_pipe)
     if reports_failures:
         return result
-    return BatchResult(fault=result.fault, listed=result.listed, listed_outcome="item_failure_ignored")
+    return result._replace(outcome="success", listed_outcome="item_failure_ignored")
 
 
 def _serialize_like_the_runtime(value: object) -> object:
@@ -109,7 +111,9 @@ def _read_failures(entries: list[object], message_ids: Set[str]) -> BatchResult:
         else:
             listed.add(identifier)
     if fault:
-        return BatchResult("invalid_response", fault, listed=listed, listed_outcome="invalid_response")
+        return BatchResult(
+            "invalid_response", fault, listed=listed, listed_outcome="invalid_response", has_list=True
+        )
     if len(listed) < len(entries):
         fault = Fault("identifier_repeated", "an itemIdentifier is repeated")
-    return BatchResult(fault=fault, listed=listed)
+    return BatchResult(fault=fault, listed=listed, has_list=True)

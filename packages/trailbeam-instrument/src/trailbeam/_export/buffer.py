@@ -69,7 +69,7 @@ class Buffer:
         self.spans_lost = 0
         # When the latest message record came, by `time.monotonic`. The exporter clears it as it takes them.
         self.last_message_at: float | None = None
-        # Whether any of those records is not a send.
+        # Whether any of those records is neither a send nor a publish.
         self.has_consumer_records = False
         # Called when either of those two is first set.
         self._on_activity = on_activity
@@ -84,7 +84,7 @@ class Buffer:
             return
         is_news = self.last_message_at is None
         self.last_message_at = time.monotonic()
-        if not self.has_consumer_records and record.kind != "send":
+        if not self.has_consumer_records and record.kind not in ("send", "publish"):
             is_news = self.has_consumer_records = True
         if is_news:
             self._on_activity()
@@ -133,8 +133,8 @@ class Buffer:
     @locked
     def count_loss(self, cause: str, *losses: Loss) -> None:
         for loss in losses:
-            self.spans_lost += loss.spans + loss.calls
-            self._losses.add(cause if loss.spans else CALLS_PREFIX + cause, loss)
+            self.spans_lost += loss.total
+            self._losses.add(cause if loss.spans or loss.publishes else CALLS_PREFIX + cause, loss)
 
     @locked
     def queue_loss_report(self, cause: str, loss: Loss) -> None:
@@ -146,8 +146,8 @@ class Buffer:
         return self._losses.take()
 
     def pending_spans(self) -> int:
-        """Returns how many message spans and calls the server has yet to accept."""
+        """Returns how many message spans, publishes and calls the server has yet to accept."""
         records = [record for record, _ in self.records.copy() if isinstance(record, MessageRecord)]
         in_records = sum(len(record.message_ids) for record in records if not record.withdrawn)
-        in_batches = sum(each.spans + each.calls for batch in self.batches.copy() for each in batch.contents)
+        in_batches = sum(each.total for batch in self.batches.copy() for each in batch.contents)
         return in_records + in_batches + (self.calls.ended() if self.calls else 0)

@@ -19,6 +19,7 @@ class Loss(NamedTuple):
     spans: int
     calls: int = 0
     values: int = 0
+    publishes: int = 0
 
     def plus(self, other: "Loss | None") -> "Loss":
         if other is None:
@@ -30,10 +31,21 @@ class Loss(NamedTuple):
             self.spans + other.spans,
             self.calls + other.calls,
             self.values + other.values,
+            self.publishes + other.publishes,
         )
 
     def at_most(self, spans: int) -> "Loss":
-        return self._replace(spans=min(self.spans, spans), calls=min(self.calls, spans), values=0)
+        return self._replace(
+            spans=min(self.spans, spans),
+            calls=min(self.calls, spans),
+            values=0,
+            publishes=min(self.publishes, spans),
+        )
+
+    @property
+    def total(self) -> int:
+        """The spans of all scopes."""
+        return self.spans + self.calls + self.publishes
 
     def record(self, cause: str) -> StatusRecord:
         attributes: SpanAttributes = {
@@ -41,24 +53,23 @@ class Loss(NamedTuple):
             "trailbeam.lost.cause": cause,
             "trailbeam.lost.calls": self.calls or None,
             "trailbeam.lost.values": self.values or None,
+            "trailbeam.lost.publishes": self.publishes or None,
         }
         return StatusRecord("loss", self.queue, Interval(self.start_ns, self.end_ns), attributes)
 
 
 def losses_of(records: Iterable[MessageRecord]) -> list[Loss]:
-    """Returns what each queue would lose if these records were dropped."""
-    by_queue: dict[Queue, list[MessageRecord]] = {}
+    """Returns what each queue would lose if these records were dropped. Publishes count under no queue."""
+    by_queue: dict[Queue | None, list[MessageRecord]] = {}
     for record in records:
-        by_queue.setdefault(record.queue, []).append(record)
-    return [
-        Loss(
-            min([record.interval.start_ns for record in group]),
-            max([record.interval.end_ns for record in group]),
-            queue,
-            sum([len(record.message_ids) for record in group]),
-        )
-        for queue, group in by_queue.items()
-    ]
+        by_queue.setdefault(None if record.kind == "publish" else record.queue, []).append(record)
+    losses = []
+    for queue, group in by_queue.items():
+        start_ns = min([record.interval.start_ns for record in group])
+        end_ns = max([record.interval.end_ns for record in group])
+        count = sum([len(record.message_ids) for record in group])
+        losses.append(Loss(start_ns, end_ns, queue, count if queue else 0, publishes=0 if queue else count))
+    return losses
 
 
 class PendingLosses:

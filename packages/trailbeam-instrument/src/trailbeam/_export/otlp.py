@@ -10,9 +10,10 @@ from typing import Any
 
 from trailbeam._export import protobuf
 from trailbeam._export.protobuf import bytes_field, header, int_attribute, int_field, string_attribute
-from trailbeam._model.hashing import Hasher
+from trailbeam._model.hashing import Hasher, md5_of_published
 from trailbeam._model.process import Interval, Process
 from trailbeam._model.records import MessageRecord, SpanAttributes, StatusRecord
+from trailbeam._sqs.aws_envelopes import envelope_attributes
 from trailbeam._sqs.queues import Queue, parse_queue
 
 SCHEMA_VERSION = 3
@@ -33,12 +34,15 @@ _GZIP = 31
 # For each kind of record, OpenTelemetry's `messaging.operation.type` and span kind.
 _CONVENTIONS = {
     "send": ("send", _PRODUCER),
+    "publish": ("send", _PRODUCER),
     "receive": ("receive", _CLIENT),
     "delete": ("settle", _CLIENT),
     "change_visibility": ("settle", _CLIENT),
     "handling": ("process", _CONSUMER),
     "outcome": ("process", _CONSUMER),
 }
+# `messaging.system`, for the operations that are not SQS's.
+_SYSTEMS = {"Publish": "aws.sns", "PublishBatch": "aws.sns", "PutEvents": "aws.eventbridge"}
 
 
 class _Template:
@@ -102,6 +106,9 @@ class Encoder:
         fields.append(SPAN_ID_HEADER)
         shared, spans = b"".join(fields), []
         handles, system, own = record.handles, record.system_attributes, record.own_attributes
+        md5s, envelopes = record.body_md5s, record.envelopes
+        if record.published_bodies:
+            md5s = list(map(md5_of_published, record.published_bodies))
         for index, message_id in enumerate(record.message_ids):
             fields = [shared, next(ids)]
             if message_id:
@@ -112,8 +119,12 @@ class Encoder:
                 self._add_system_attributes(fields, from_sqs)
             if own and (attributes := own[index]):
                 fields.append(encode_attributes(attributes))
+            if md5s and (fingerprint := self._hasher.fingerprint(md5s[index])):
+                fields.append(string_attribute("trailbeam.body_fingerprint", fingerprint))
+            if envelopes and (excerpt := envelopes[index]):
+                fields.append(protobuf.span_attributes(envelope_attributes(excerpt)))
             spans.append(b"".join(fields))
-        self._add_spans(_MESSAGE_SCOPE, spans)
+        self._add_spans(_PUBLISH_SCOPE if record.kind == "publish" else _MESSAGE_SCOPE, spans)
 
     def add_status(self, record: StatusRecord) -> str:
         """Adds the record's span, and returns its ID."""
@@ -168,7 +179,7 @@ class Encoder:
         attributes = self._identity(kind, queue) | {
             "trailbeam.order.scope": self._process.scope,
             "trailbeam.key_id": self._hasher.key_id,
-            "messaging.system": "aws_sqs",
+            "messaging.system": _SYSTEMS.get(operation, "aws_sqs"),
             "messaging.operation.type": operation_type,
             "messaging.operation.name": operation,
             **offset_attributes(clock_offset_ms),
@@ -226,6 +237,7 @@ def _random_ids() -> Iterator[bytes]:
 _IDS = struct.Struct("8s" * 2048)
 _HANDLE_HASH_HEADER = string_attribute("trailbeam.handle_hash", "0" * 32)[:-32]
 _MESSAGE_SCOPE = encode_scope("trailbeam")
+_PUBLISH_SCOPE = encode_scope("trailbeam.publish")
 _STATUS_SCOPE = encode_scope("trailbeam.status")
 
 

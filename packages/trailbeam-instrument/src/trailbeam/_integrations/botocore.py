@@ -1,4 +1,4 @@
-"""Records the SQS calls of botocore's clients. The aiobotocore and kombu integrations build on it."""
+"""Records botocore's SQS calls and publishes. The aiobotocore and kombu integrations build on it."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -9,21 +9,25 @@ from botocore.client import BaseClient
 from trailbeam._guard import guarded
 from trailbeam._integrations.botocore_parser import ParserFactory
 from trailbeam._integrations.patch import Patch
-from trailbeam._recording import sqs_call
+from trailbeam._recording import publish_call, sqs_call
+from trailbeam._recording.aws_call import AwsCall
 from trailbeam._sqs.attributes import Params
 
 # The call that is under way, for botocore's event handlers.
-call_context: ContextVar[sqs_call.SqsCall | None] = ContextVar("trailbeam.call", default=None)
+call_context: ContextVar[AwsCall | None] = ContextVar("trailbeam.call", default=None)
 # The attribute of a client that holds the operations for which our event handlers are registered.
 _WATCHED = "_trailbeam_operations"
+# The service of each operation that is recorded.
+_SERVICES = dict.fromkeys(sqs_call.KINDS, "sqs") | publish_call.SERVICES
 
 
-def begin(client: BaseClient, operation: str, params: Params) -> sqs_call.SqsCall | None:
+def begin(client: BaseClient, operation: str, params: Params) -> AwsCall | None:
     """Starts recording a client's call. Returns None if the call is not to be recorded."""
     if operation in client.__dict__.get(_WATCHED, ()) or (
-        operation in sqs_call.KINDS and _watch(client, operation)
+        operation in _SERVICES and _watch(client, operation)
     ):
-        return sqs_call.begin(operation, params, client.meta.region_name)
+        begin_call = sqs_call.begin if operation in sqs_call.KINDS else publish_call.begin
+        return begin_call(operation, params, client.meta.region_name)
     return None
 
 
@@ -47,11 +51,12 @@ def _make_api_call(
 
 @guarded
 def _watch(client: BaseClient, operation: str) -> bool:
-    """Adds the event handlers that an operation needs. Returns False if the client is not for SQS."""
-    if client.meta.service_model.service_name != "sqs":
+    """Adds the event handlers that an operation needs. Returns False if the client is another service's."""
+    service = client.meta.service_model.service_name
+    if service != _SERVICES[operation]:
         return False
     events = client.meta.events
-    events.register("response-received.sqs", _note_attempt, unique_id="trailbeam-attempt")
+    events.register("response-received", _note_attempt, unique_id="trailbeam-attempt")
     if operation == "ReceiveMessage":
         # A handler for every operation, registered last, runs after all others. So the program's handlers
         # and botocore's Stubber see the caller's own parameters.
@@ -60,14 +65,14 @@ def _watch(client: BaseClient, operation: str) -> bool:
         )
     endpoint: Any = getattr(client, "_endpoint", None)
     factory = getattr(endpoint, "_response_parser_factory", None)
-    if factory and _WATCHED not in vars(client):
+    if service == "sqs" and factory and _WATCHED not in vars(client):
         endpoint._response_parser_factory = ParserFactory(factory, call_context.get)
     vars(client).setdefault(_WATCHED, set()).add(operation)
     return True
 
 
 def _add_required_attributes(params: dict[str, Any], event_name: str, **_: object) -> None:
-    if event_name.endswith(".ReceiveMessage") and (call := call_context.get()):
+    if event_name.endswith(".ReceiveMessage") and isinstance(call := call_context.get(), sqs_call.SqsCall):
         call.add_required_attributes(params)
 
 

@@ -23,5 +23,5 @@ class CallObserver:
             self._clients.add(client)
 
     def _notify(self, **_: object) -> None:
-        if call := call_context.get():
+        if isinstance(call := call_context.get(), SqsCall):
             self._action(call)

@@ -24,6 +24,7 @@ from trailbeam._integrations.patch import Patch
 from trailbeam._integrations.tasks import describe_task, seconds_until
 from trailbeam._model.records import SpanAttributes
 from trailbeam._recording import sqs_call
+from trailbeam._recording.aws_call import AwsCall
 from trailbeam._recording.tags import Tagger
 from trailbeam._recording.work import current_work
 from trailbeam._sqs.attributes import Params
@@ -174,7 +175,7 @@ def _begin_delete(connection: Any, params: Params, queue_url: str) -> sqs_call.S
 
 
 @guarded
-def _note_response(call: sqs_call.SqsCall, connection: Any, response: Any) -> None:
+def _note_response(call: AwsCall, connection: Any, response: Any) -> None:
     http = response.response
     # kombu's HTTP client stores the response's headers on the request.
     headers = {name.lower(): value for name, value in (http.request.headers | http.headers).items()}

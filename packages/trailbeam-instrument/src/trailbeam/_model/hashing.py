@@ -1,8 +1,10 @@
-"""The keyed hash that is recorded in place of receipt handles, group IDs and hashed tags."""
+"""The keyed hash that is recorded in place of receipt handles, group IDs, bodies and hashed tags."""
 
 import hashlib
 
 BUILT_IN_KEY = "trailbeam"
+# SNS returns no MD5, so the SDK computes a published message's own, up to this size.
+MAX_FINGERPRINTED_BYTES = 16 * 1024
 
 
 class Hasher:
@@ -25,3 +27,17 @@ class Hasher:
         inner.update(text.encode("utf-8", "replace"))
         outer.update(inner.digest())
         return outer.hexdigest()[:32]
+
+    def fingerprint(self, body_md5: object) -> str | None:
+        """Returns a body's fingerprint, or None under the built-in key, where a body could be guessed."""
+        if self.has_own_key and isinstance(body_md5, str) and len(body_md5) == 32:
+            return self.hash(body_md5.lower())
+        return None
+
+
+def md5_of_published(body: str | None) -> str | None:
+    """Returns the MD5 that SQS gives for a raw delivery of this message, or None if it is too large."""
+    data = (body or "").encode(errors="replace")
+    if 0 < len(data) <= MAX_FINGERPRINTED_BYTES:
+        return hashlib.md5(data, usedforsecurity=False).hexdigest()
+    return None

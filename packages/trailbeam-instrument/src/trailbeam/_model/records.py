@@ -20,13 +20,14 @@ Tags = dict[str, list[str]]
 RECEIVED_MESSAGE_BYTES = 1100
 _MESSAGE_BYTES = {"receive": RECEIVED_MESSAGE_BYTES, "outcome": 200}
 _OTHER_BYTES = 600
+_MD5_BYTES = 90
 _TAG_PREFIX = "trailbeam.tag."
 _TAG_KEY_BYTES = 200
 
 
 @dataclass(slots=True)
 class MessageRecord:
-    """One SQS call or one outcome, which becomes a span for each of its messages.
+    """One call or one outcome, which becomes a span for each of its messages.
 
     The messages are held in parallel lists, because an object for each would cost the caller more than
     everything else together, mostly in garbage collection.
@@ -39,11 +40,16 @@ class MessageRecord:
     parent: Parent | None
     attributes: SpanAttributes
     message_ids: Sequence[str | None]
+    # The HTTP Date header of AWS's response.
+    date_header: str | None = None
     handles: Sequence[str] | None = None
     system_attributes: Sequence[Mapping[str, Any] | None] | None = None
     own_attributes: Sequence[SpanAttributes | None] | None = None
-    # The HTTP Date header of SQS's response.
-    date_header: str | None = None
+    # SQS's MD5 of each body, and each message that was published to SNS. The exporter fingerprints them.
+    body_md5s: Sequence[object] | None = None
+    published_bodies: Sequence[str | None] | None = None
+    # An excerpt of each received body that may be an envelope of SNS or EventBridge.
+    envelopes: Sequence[str | None] | None = None
     # Set on a `handling` record once its outcome is recorded, after which there is no need to send it.
     withdrawn: bool = False
 
@@ -57,6 +63,9 @@ class MessageRecord:
                 handles=self.handles and self.handles[one],
                 system_attributes=self.system_attributes and self.system_attributes[one],
                 own_attributes=self.own_attributes and self.own_attributes[one],
+                body_md5s=self.body_md5s and self.body_md5s[one],
+                published_bodies=self.published_bodies and self.published_bodies[one],
+                envelopes=self.envelopes and self.envelopes[one],
             )
 
 
@@ -89,6 +98,10 @@ def size_of(record: Record) -> int:
     if not isinstance(record, MessageRecord):
         return _OTHER_BYTES
     size = _OTHER_BYTES + len(record.message_ids) * _MESSAGE_BYTES.get(record.kind, _OTHER_BYTES)
+    if texts := record.envelopes or record.published_bodies:
+        size += sum(map(str.__sizeof__, filter(None, texts)))
+    if record.body_md5s:
+        size += len(record.body_md5s) * _MD5_BYTES
     for key in record.attributes:
         if key.startswith(_TAG_PREFIX):
             size += size_of_tag(record.attributes[key])

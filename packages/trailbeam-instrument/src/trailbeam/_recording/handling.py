@@ -158,7 +158,14 @@ class Block(Work):
             | {"faas.invocation_id": self.invocation_id}
         )
         record = MessageRecord(
-            kind, "process", self._queue, interval, self.parent, attributes, [self.message_id], [self.handle]
+            kind,
+            "process",
+            self._queue,
+            interval,
+            self.parent,
+            attributes,
+            [self.message_id],
+            handles=[self.handle],
         )
         self._recorder.add(record)
         if self._start_record:

@@ -56,7 +56,7 @@ class Recorder:
         return previous
 
     def _queue(self, address: str, region: str | None) -> Queue | None:
-        """Returns the queue at a URL or ARN, or None if it is not to be recorded."""
+        """Returns the queue, topic or bus at a URL or ARN, or None if it is not to be recorded."""
         queue = parse_queue(address, region)
         return queue if queue.name and self.settings.queues.admits(queue.name) else None
 
@@ -69,9 +69,11 @@ class Recorder:
         if self._exiting:
             self.finish_if_exiting()
 
-    def count_loss(self, cause: str, queue: Queue | None, start_ns: int, spans: int = 1) -> None:
+    def count_loss(
+        self, cause: str, queue: Queue | None, start_ns: int, spans: int = 1, publishes: int = 0
+    ) -> None:
         self.start_exporter().buffer.count_loss(
-            cause, Loss(start_ns, max(start_ns, time.time_ns()), queue, spans)
+            cause, Loss(start_ns, max(start_ns, time.time_ns()), queue, spans, publishes=publishes)
         )
 
     def finish_if_exiting(self) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Queue(NamedTuple):
+    """A queue or, in the record of a publish, a topic or an event bus."""
+
     name: str
     region: str | None
     account: str | None
@@ -18,7 +20,7 @@ def parse_queue(address: str, region: str | None = None) -> Queue:
     address = address.strip()
     if address.startswith("arn:") and address.count(":") == 5:
         *_, region, account, name = address.split(":")
-        return Queue(name, region, account)
+        return Queue(name.removeprefix("event-bus/"), region, account)
     if region is None and (host := re.search(r"\bsqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.", address)):
         region = host[1]
     *before, name = address.rstrip("/").split("/")
