@@ -161,8 +161,15 @@ def test_nothing_that_is_accepted_breaks_a_read(tmp_path, seed):
             post(api.url, records[start : start + 100])
         paths = [f"/api/messages/{message}" for message in messages] + ["/metrics", "/api/health"]
         paths += [f"/api/{name}" for name in ("messages", "duplicates", "stuck?older_than_s=0", "queues")]
-        problems = api.get("/api/problems?status=open,resolved").raise_for_status().json()["problems"]
-        paths += ["/api/caveats", *(f"/api/problems/{problem['id']}" for problem in problems)]
+        paths += ["/api/caveats"]
         paths += [f"/api/queues?{days}" for days in ("from=0&to=1970-02-01", "from=2025-11-12&to=2025-11-14")]
         paths += ["/api/queues?from=2199-12-31&to=2200-01-01", "/api/stuck?stuck_reason=held,gone,failing"]
         assert [path for path in paths if api.get(path).status_code != 200] == []
+
+        def problem_ids():
+            listed = api.get("/api/problems?status=open,resolved").raise_for_status().json()["problems"]
+            return {problem["id"] for problem in listed}
+
+        unread = {id_ for id_ in problem_ids() if api.get(f"/api/problems/{id_}").status_code != 200}
+        # As time passes, a problem's only message can get a cause and move to another.
+        assert unread & problem_ids() == set()
