@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.steps import delete, outcome, receive, send
+from trailbeam_server.cli.commands.aws_settings import ImportedSettings
 
 PLACE = "arn:aws:sqs:eu-west-1:123456789012"
 SETTINGS = {
@@ -15,6 +16,7 @@ SETTINGS = {
     "delay_s": 0,
     "max_receive_count": 5,
     "dead_letter_queue": "graveyard",
+    "has_dead_letter_queue": True,
 }
 
 
@@ -121,7 +123,12 @@ def test_only_a_full_listing_without_a_policy_clears_the_old_one(load, settings,
     load({"Attributes": {"QueueArn": f"{PLACE}:{queue}", "VisibilityTimeout": "90"}})
     assert settings() == SETTINGS | {"visibility_timeout_s": 90}
     load(attributes(queue, RedrivePolicy=None))
-    assert settings() == {"visibility_timeout_s": 45, "retention_s": 345_600, "delay_s": 0}
+    assert settings() == {
+        "visibility_timeout_s": 45,
+        "retention_s": 345_600,
+        "delay_s": 0,
+        "has_dead_letter_queue": False,
+    }
 
 
 def test_attributes_without_an_arn_need_the_queue_in_full(load, settings, queue):
@@ -176,6 +183,29 @@ def test_mappings_join_the_attributes_and_other_sources_are_counted(load, settin
 def test_one_bad_value_names_its_cause_and_imports_nothing(load, settings, queue, content, cause):
     assert cause in load(json.dumps(attributes(queue)).encode() + content).failure
     assert settings() == {}
+
+
+def test_an_encrypted_filter_counts_as_a_filter(load, settings, queue):
+    load(mapping(f"{PLACE}:{queue}", "bill", FilterCriteria=None, KMSKeyArn="arn:aws:kms:eu-west-1:1:key/k"))
+    assert settings()["mappings"][0]["filtered"]
+
+
+@pytest.mark.parametrize("token", ["NextMarker", "NextToken"])
+def test_a_listing_of_mappings_that_lacks_its_last_page_is_imported_with_a_warning(
+    load, settings, queue, token
+):
+    first = {"EventSourceMappings": [mapping(f"{PLACE}:{queue}", "bill")], token: "more"}
+    assert "listing of mappings is truncated" in load(first).err
+    assert len(settings()["mappings"]) == 1
+    assert load([first, {"EventSourceMappings": []}]).err == ""
+
+
+def test_exactly_as_many_queues_as_an_unpaged_listing_holds_get_a_warning():
+    imported = ImportedSettings()
+    imported.read("saved", [attributes(f"q{number}") for number in range(1000)])
+    assert ["--page-size 1000" in warning for warning in imported.warnings()] == [True]
+    imported.read("saved", attributes("one-more"))
+    assert list(imported.warnings()) == []
 
 
 def test_an_empty_or_missing_file_is_named(load, trailbeam):

@@ -91,6 +91,7 @@ class SettingsChange(Struct, forbid_unknown_fields=True):
     visibility_timeout_s: _Seconds | UnsetType | None = UNSET
     max_receive_count: _Count | UnsetType | None = UNSET
     dead_letter_queue: _Name | UnsetType | None = UNSET
+    has_dead_letter_queue: bool | UnsetType | None = UNSET
     retention_s: _Seconds | UnsetType | None = UNSET
     delay_s: _Seconds | UnsetType | None = UNSET
     mappings: Annotated[list[MappingSetting], Meta(max_length=100)] | UnsetType | None = UNSET
@@ -112,6 +113,8 @@ class QueueChanges(Struct, forbid_unknown_fields=True):
             given = {
                 name: value for name, value in structs.asdict(change.settings).items() if value is not UNSET
             }
+            if "dead_letter_queue" in given:
+                given.setdefault("has_dead_letter_queue", True if given["dead_letter_queue"] else None)
             if given.get("mappings") is not None:
                 given["mappings"] = tuple(
                     EventSourceMapping(**structs.asdict(each)) for each in given["mappings"]

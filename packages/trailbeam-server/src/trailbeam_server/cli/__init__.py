@@ -23,6 +23,7 @@ COMMANDS = {
     "stuck": "commands.lists:stuck",
     "duplicates": "commands.lists:duplicates",
     "queues": "commands.queues:app",
+    "sync": "sync.command:sync",
     "traces": "commands.traces:app",
     "mcp": "mcp.command:mcp",
     "export": "commands.transfer:export",

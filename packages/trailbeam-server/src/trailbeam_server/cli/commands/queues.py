@@ -15,7 +15,7 @@ from .. import options
 from ..client import DEFAULT_ENDPOINT, Client, Json
 from ..render.caveats import print_caveats
 from ..render.formats import check_one_format, print_csv, print_json
-from ..render.text import Console, Piece, ago, count, label_piece, seconds
+from ..render.text import Console, Piece, ago, count, label_piece, remark, seconds
 from .aws_settings import ADVICE, ImportedSettings
 from .documents import read_documents
 
@@ -220,7 +220,7 @@ def import_(
     endpoint: Annotated[str | None, typer.Option("--endpoint", metavar="URL", help="The server.")] = None,
     token: Annotated[str | None, typer.Option("--token", metavar="TOKEN", help="If it needs one.")] = None,
 ) -> None:
-    """Read queue settings from the AWS CLI's JSON.
+    """Read queue settings from the AWS CLI's JSON, where `trailbeam sync` cannot have credentials.
 
     Takes what `aws sqs get-queue-attributes` and `aws lambda list-event-source-mappings` print.
     """
@@ -241,3 +241,5 @@ def import_(
         imported.other_sources
     )
     console.paragraph(f"Imported the settings of {count(len(changes), 'queue')}.{skipped}")
+    for warning in imported.warnings():
+        remark(warning)

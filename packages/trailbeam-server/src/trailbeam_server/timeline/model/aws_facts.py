@@ -3,7 +3,7 @@
 Times are by the server's clock, except a move task's start. Readings may arrive in any order, or twice.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct
@@ -38,6 +38,7 @@ Fact = Literal[
     "subscriptions",
     "rules",
 ]
+UnreadCause = Literal["denied", "throttled", "unsupported", "failed", "too_many"]
 
 
 class Depth(Struct, frozen=True):
@@ -88,6 +89,10 @@ class Subscription(Struct, frozen=True, omit_defaults=True):
     def topic(self) -> str:
         return self.topic_arn.rpartition(":")[2]
 
+    @property
+    def topic_region(self) -> str:
+        return "".join(self.topic_arn.split(":")[3:4])
+
 
 class Rule(Struct, frozen=True, omit_defaults=True):
     """An EventBridge rule that has this queue as a target. Its bus is in the queue's region and account."""
@@ -115,7 +120,7 @@ class Unread(Struct, frozen=True):
     """Why a fact could not be read, in whole or in part."""
 
     action: Name  # as in an IAM policy, such as sqs:ListMessageMoveTasks
-    cause: Literal["denied", "throttled", "unsupported", "failed"]
+    cause: UnreadCause
 
 
 class EmptyPeriod(NamedTuple):
@@ -203,14 +208,17 @@ class AwsFacts(Struct, omit_defaults=True):
             seen.value, seen.last_seen, seen.ended = task, time, None if task.running else seen.ended or time
         self.move_tasks = [by_start[start] for start in sorted(by_start)[-MAX_MOVE_TASKS:]]
 
-    def note_subscriptions(self, subscriptions: Sequence[Subscription], time: int, complete: bool) -> None:
+    def note_subscriptions(
+        self, subscriptions: Sequence[Subscription], time: int, complete_in: Collection[str]
+    ) -> None:
+        """Takes in a listing, which holds every subscription to a topic in the regions `complete_in`."""
         # One whose attributes could not be read may or may not still have the form that was last seen.
         current = {each.value.topic_arn for each in self.subscriptions if each.ended is None}
         undecided = current & {each.topic_arn for each in subscriptions if each.raw is None}
         read = [each for each in subscriptions if each.topic_arn not in undecided]
         topics = {each.topic_arn for each in read}
         for seen in self.subscriptions:
-            topic = seen.value.topic_arn
+            topic, complete = seen.value.topic_arn, seen.value.topic_region in complete_in
             if seen.value not in read and topic not in undecided and (complete or topic in topics):
                 seen.ended = seen.ended or time
         self.subscriptions = _including(self.subscriptions, read, time)
@@ -228,7 +236,7 @@ class AwsFacts(Struct, omit_defaults=True):
             self.deleted_at, self.unread = time, {}
             self.depth, self.held_since, self.recent_empty = None, None, []
             self.dead_letter_sources = self.pipes = ()
-            self.note_subscriptions([], time, complete=True)
+            self.note_subscriptions([], time, {each.value.topic_region for each in self.subscriptions})
             self.note_rules([], time, complete=True)
 
 

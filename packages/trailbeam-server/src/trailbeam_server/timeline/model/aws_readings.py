@@ -61,6 +61,7 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     mappings: Annotated[tuple[EventSourceMapping, ...], _Few] | None = None
     pipes: Annotated[tuple[Pipe, ...], _Few] | None = None
     subscriptions: Annotated[tuple[Subscription, ...], _Few] | None = None
+    topic_regions: Annotated[tuple[Name, ...], _Few] = ()  # where those were listed, besides its own region
     rules: Annotated[tuple[Rule, ...], _Few] | None = None
     unread: dict[Fact, Unread] = {}
 
@@ -77,12 +78,14 @@ class Listing(Struct, frozen=True):
     time: Time  # when the listing began
     names: frozenset[Name]
     patterns: Annotated[tuple[Name, ...], Meta(max_length=MAX_PATTERNS)] = ("*",)
+    except_patterns: Annotated[tuple[Name, ...], Meta(max_length=MAX_PATTERNS)] = ()
 
     def lacks(self, queue: Queue) -> bool:
         return (
             (queue.region, queue.account) == (self.region, self.account)
             and queue.name not in self.names
             and any(fnmatchcase(queue.name, pattern) for pattern in self.patterns)
+            and not any(fnmatchcase(queue.name, pattern) for pattern in self.except_patterns)
         )
 
 
@@ -130,6 +133,7 @@ def _note_fact(facts: QueueFacts, aws: AwsFacts, fact: Fact, reading: Reading, t
         case "attributes" if reading.attributes:
             settings = structs.asdict(reading.attributes)
             aws.depth = settings.pop("depth")
+            settings["has_dead_letter_queue"] = reading.attributes.dead_letter_queue is not None
             facts.settings = structs.replace(facts.settings, **settings)
         case "mappings":
             facts.settings = structs.replace(facts.settings, mappings=reading.mappings)
@@ -140,6 +144,7 @@ def _note_fact(facts: QueueFacts, aws: AwsFacts, fact: Fact, reading: Reading, t
         case "pipes":
             aws.pipes = reading.pipes or ()
         case "subscriptions":
-            aws.note_subscriptions(reading.subscriptions or (), time, complete=fact not in reading.unread)
+            complete_in = () if fact in reading.unread else (reading.region, *reading.topic_regions)
+            aws.note_subscriptions(reading.subscriptions or (), time, complete_in)
         case "rules":
             aws.note_rules(reading.rules or (), time, complete=fact not in reading.unread)

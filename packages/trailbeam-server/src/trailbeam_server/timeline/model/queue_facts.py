@@ -51,6 +51,7 @@ class QueueSettings(Struct, frozen=True, omit_defaults=True):
     retention_s: int | None = None
     delay_s: int | None = None
     mappings: tuple[EventSourceMapping, ...] | None = None
+    has_dead_letter_queue: bool | None = None
 
 
 class QueueClient(Struct, omit_defaults=True):

@@ -1,0 +1,1 @@
+"""`trailbeam sync`: reads AWS, and posts what it finds to the server."""
