@@ -1,4 +1,4 @@
-"""Encodes steps and status records as OTLP requests."""
+"""Encodes steps, publishes and status records as OTLP requests."""
 
 import base64
 import copy
@@ -10,12 +10,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from trailbeam_server.ingest.attributes import STATUS
 from trailbeam_server.ingest.export import export_of, key_values, resource_spans
 from trailbeam_server.timeline.model.status import Status
-from trailbeam_server.timeline.model.step import Queue, Step
+from trailbeam_server.timeline.model.step import Queue
 
 
 def as_json(records):
     """Returns the request as a dictionary, which a test may alter before sending it."""
-    steps = [record for record in records if isinstance(record, Step)]
+    steps = [record for record in records if not isinstance(record, Status)]
     statuses = [_status(record) for record in records if isinstance(record, Status)]
     return {"resourceSpans": export_of(steps).resource_spans + statuses}
 

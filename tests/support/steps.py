@@ -5,6 +5,7 @@ import itertools
 
 from msgspec.structs import replace
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 
 T0 = 1_763_000_000 * 10**9
@@ -52,6 +53,13 @@ def step(kind, start, end=None, handle=None, **fields):
 
 def send(start, end=None, **fields):
     return step("send", start, end, **fields)
+
+
+def publish(start, message_id, destination="order-events", system="aws.sns", **fields):
+    number = next(_ids)
+    defaults = {"service_name": "shop", "client_id": "shop-1", "key_id": "0a1b2c3d"}
+    ids, end = (number.to_bytes(16), number.to_bytes(8)), at(start + 0.01)
+    return Publish(system, destination, *ids, end, at(start), message_id, **defaults | fields)
 
 
 def receive(start, handle, count, end=None, **fields):

@@ -3,6 +3,7 @@
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.lists.query import MessageQuery
 from trailbeam_server.store.schema import metadata
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.response.view import timeline_of
@@ -16,7 +17,8 @@ _numbers = iter(range(1 << 40, 1 << 41))
 def put(store, *records, team="default"):
     steps = [record for record in records if isinstance(record, Step)]
     statuses = [record for record in records if isinstance(record, Status)]
-    return store.submit(team, Batch(steps, statuses)).result()
+    publishes = [record for record in records if isinstance(record, Publish)]
+    return store.submit(team, Batch(steps, statuses, publishes=publishes)).result()
 
 
 def status(kind, start, end=None, queue="orders", **fields):

@@ -21,6 +21,7 @@ from trailbeam_server.store import StoreError, migrations, schema
 from trailbeam_server.store.messages.tombstones import Tombstone
 from trailbeam_server.store.packing import unpack_steps
 from trailbeam_server.timeline.findings import RULES_REVISION
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Step
@@ -31,7 +32,21 @@ from trailbeam_server.traces.span import Detail, Log, Span
 
 PINNED = Path(__file__).parent / "formats" / f"{migrations.FORMAT}.txt"
 # What the `body` columns hold. Whatever these contain is pinned with them.
-PACKED = Digest, FilterKey, Status, QueueFacts, Tombstone, Span, Detail, Log, Shape, Head, Flows, Outbox
+PACKED = (
+    Digest,
+    Publish,
+    FilterKey,
+    Status,
+    QueueFacts,
+    Tombstone,
+    Span,
+    Detail,
+    Log,
+    Shape,
+    Head,
+    Flows,
+    Outbox,
+)
 
 
 def spelt(kind, records):

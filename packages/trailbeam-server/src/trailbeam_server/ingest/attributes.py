@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_args
 
+from trailbeam_server.timeline.model.publish import Publish, System
 from trailbeam_server.timeline.model.status import ConsumerState, StatusKind
 from trailbeam_server.timeline.model.step import HandlingState, Kind, Outcome, Result
 from trailbeam_server.timeline.model.times import LATEST, MILLISECOND
@@ -130,6 +131,16 @@ MESSAGE = {
     "trailbeam.task_name": Attribute("task_name", _name),
     "trailbeam.countdown_s": Attribute("countdown_s", integer(0, MAX_SECONDS)),
     "trailbeam.erased": Attribute("erased", one_of("deleted", "not_deleted")),
+    "trailbeam.envelope.sns_message_id": Attribute("sns_message_id", _name),
+    "trailbeam.envelope.topic_arn": Attribute("topic_arn", _text),
+    "trailbeam.envelope.event_id": Attribute("event_id", _name),
+}
+
+PUBLISH = {
+    "trailbeam.kind": Attribute("kind", one_of("publish")),
+    "messaging.system": Attribute("system", one_of(*get_args(System))),
+    "messaging.destination.name": Attribute("destination", _name),
+    **{key: attribute for key, attribute in MESSAGE.items() if attribute.field in Publish.__struct_fields__},
 }
 
 STATUS = {
@@ -143,6 +154,7 @@ STATUS = {
     "trailbeam.lost.spans": Attribute("lost_spans", _count),
     "trailbeam.lost.calls": Attribute("lost_calls", _count),
     "trailbeam.lost.values": Attribute("lost_values", _count),
+    "trailbeam.lost.publishes": Attribute("lost_publishes", _count),
     "trailbeam.lost.cause": Attribute("cause", _name),
 }
 
@@ -157,7 +169,7 @@ def read(table: Mapping[str, Attribute], key: str, value: Callable[[], Any]) -> 
         if attribute := table.get(key):
             checked = attribute.check(value())
             return SKIPPED if checked == "" else (attribute.field, checked)
-        if table is MESSAGE and key.startswith(TAG_PREFIX):
+        if (table is MESSAGE or table is PUBLISH) and key.startswith(TAG_PREFIX):
             return "tags", tag_pairs(key.removeprefix(TAG_PREFIX), value())
     except ValueError as error:
         raise RejectedError(f"{key if key in table else 'a tag'} must be {error}") from None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.traces.span import IncomingSpan, Log
@@ -19,10 +20,11 @@ class Batch(Struct):
     causes: list[str] = []  # why spans were rejected: the first few distinct reasons
     arrivals: list[IncomingSpan] = []
     logs: list[Log] = []
+    publishes: list[Publish] = []
 
     @property
     def kept(self) -> tuple[Sequence[object], ...]:
-        return self.steps, self.statuses, self.arrivals, self.logs
+        return self.steps, self.statuses, self.arrivals, self.logs, self.publishes
 
     def reject(self, count: int, error: Exception) -> None:
         self.rejected += count

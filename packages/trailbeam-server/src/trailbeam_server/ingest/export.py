@@ -1,19 +1,28 @@
-"""Writes steps as OTLP JSON. Ingesting that JSON gives the same steps again."""
+"""Writes steps and publishes as OTLP JSON. Ingesting that JSON gives the same records again."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, structs
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 
-from .attributes import MESSAGE, RESOURCE, TAG_PREFIX
-from .request import MESSAGE_SCOPE
+from .attributes import MESSAGE, PUBLISH, RESOURCE, TAG_PREFIX
+from .request import MESSAGE_SCOPE, PUBLISH_SCOPE
 
 Json = dict[str, Any]
 
 _DEFAULTS = {field.name: field.default for field in structs.fields(Step) if field.name != "schema_version"}
-_SPAN_KINDS = {"send": 4, "receive": 5, "delete": 3, "change_visibility": 3, "outcome": 1, "handling": 1}
+_SPAN_KINDS = {
+    "send": 4,
+    "publish": 4,
+    "receive": 5,
+    "delete": 3,
+    "change_visibility": 3,
+    "outcome": 1,
+    "handling": 1,
+}
 
 
 class Export(Struct, rename="camel"):
@@ -22,11 +31,12 @@ class Export(Struct, rename="camel"):
     resource_spans: list[Json]
 
 
-def export_of(steps: Iterable[Step]) -> Export:
-    spans: dict[tuple[str | None, str | None], list[Json]] = {}
-    for step in steps:
-        spans.setdefault((step.service_name, step.service_version), []).append(_span(step))
-    return Export([resource_spans(*service, MESSAGE_SCOPE, some) for service, some in spans.items()])
+def export_of(records: Iterable[Step | Publish]) -> Export:
+    spans: dict[tuple[str | None, str | None, str], list[Json]] = {}
+    for record in records:
+        scope = MESSAGE_SCOPE if isinstance(record, Step) else PUBLISH_SCOPE
+        spans.setdefault((record.service_name, record.service_version, scope), []).append(_span(record))
+    return Export([resource_spans(*key, some) for key, some in spans.items()])
 
 
 def resource_spans(name: str | None, version: str | None, scope: str, spans: list[Json]) -> Json:
@@ -40,22 +50,27 @@ def key_values(attributes: Json) -> list[Json]:
     return [{"key": key, "value": _value(value)} for key, value in attributes.items() if value is not None]
 
 
-def _span(step: Step) -> Json:
-    attributes: Json = {"messaging.system": "aws_sqs"}
-    for key, (field, _) in MESSAGE.items():
-        if (value := getattr(step, field)) != _DEFAULTS.get(field):
+def _span(record: Step | Publish) -> Json:
+    if isinstance(record, Step):
+        table, kind, destination, start = MESSAGE, str(record.kind), record.queue, record.start
+        if record.via_lambda and kind == "receive":
+            start = record.end
+    else:
+        table, kind, destination, start = PUBLISH, "publish", record.destination, record.start
+    attributes: Json = {"messaging.system": "aws_sqs", "trailbeam.kind": kind}
+    for key, (field, _) in table.items():
+        if field != "kind" and (value := getattr(record, field)) != _DEFAULTS.get(field):
             attributes[key] = "lambda" if field == "via_lambda" else value
-    for key, value in step.tags:
+    for key, value in record.tags:
         attributes.setdefault(TAG_PREFIX + key, []).append(value)
-    lambda_receive = step.via_lambda and step.kind == "receive"
     return {
-        "traceId": step.trace_id.hex(),
-        "spanId": step.span_id.hex(),
-        "parentSpanId": (step.parent_span_id or b"").hex(),
-        "name": f"{step.kind} {step.queue}",
-        "kind": _SPAN_KINDS[step.kind],
-        "startTimeUnixNano": str(step.end if lambda_receive else step.start or 0),
-        "endTimeUnixNano": str(step.end),
+        "traceId": record.trace_id.hex(),
+        "spanId": record.span_id.hex(),
+        "parentSpanId": (record.parent_span_id or b"").hex(),
+        "name": f"{kind} {destination}",
+        "kind": _SPAN_KINDS[kind],
+        "startTimeUnixNano": str(start or 0),
+        "endTimeUnixNano": str(record.end),
         "attributes": key_values(attributes),
     }
 

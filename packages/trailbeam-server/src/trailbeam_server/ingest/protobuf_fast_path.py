@@ -2,25 +2,26 @@
 
 One process's spans of one kind have the same bytes except for IDs, times and ticks. So the first is decoded
 in full, and from the others only those parts are cut out and checked, one field at a time. This never
-rejects a span: anything unusual is left for `step_of`.
+rejects a span: anything unusual is left for `step_of` or `publish_of`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, repeat
 from operator import gt, not_
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import LATEST
 
 from .attributes import MESSAGE, TAG_PREFIX, tag_value
-from .decoder import Encoded
+from .decoder import Encoded, MessageDecoder, Readings
 from .limits import RejectedError
 from .protobuf import PROTOBUF, bare_value, varints
-from .records import Fields, step_of
+from .records import Fields
 
 MIN_ALIKE = 12  # below this, finding the byte ranges costs more than it saves
 MAX_TRIES = 4  # for each length of span
@@ -30,11 +31,12 @@ _VARYING = (
     *("message_id", "parent_message_id", "handle", "group_id", "sequence_number", "invocation_id"),
     *("issued", "returned", "receive_count", "batch_size", "batch_index"),
     *("sent_timestamp_ms", "first_receive_timestamp_ms", "time_left_ms", "handling_started"),
-    "body_fingerprint",
+    *("body_fingerprint", "sns_message_id", "event_id"),
 )
 _ATTRIBUTES = {field: (key.encode(), check) for key, (field, check) in MESSAGE.items() if field in _VARYING}
 
 Column = Sequence[Any]
+Record = TypeVar("Record", Step, Publish)
 
 
 class _ByteRange(NamedTuple):
@@ -44,31 +46,33 @@ class _ByteRange(NamedTuple):
     read: Callable[[str, Column], Column]  # raises ValueError if any value is unusual
 
 
-def steps_alike(spans: Iterable[Encoded], resource: Fields) -> tuple[list[Step], list[Encoded]]:
-    """Returns the steps that the fast path decoded, and the spans that it left."""
+def records_alike(
+    spans: Iterable[Encoded], resource: Fields, record_of: Callable[[Encoded, Fields, MessageDecoder], Record]
+) -> tuple[list[Record], list[Encoded]]:
+    """Returns the records that the fast path decoded, and the spans that it left."""
     by_length: dict[int, list[Encoded]] = {}
     for span in spans:
         by_length.setdefault(len(span), []).append(span)
-    steps: list[Step] = []
+    records: list[Record] = []
     left: list[Encoded] = []
     for group in by_length.values():
         for _ in range(MAX_TRIES):
             if len(group) < MIN_ALIKE:
                 break
             try:
-                read, group = _like_the_first(group, resource)
+                read, group = _like_the_first(group, record_of(bytes(group[0]), resource, PROTOBUF))
             except (RejectedError, ValueError):
                 break
-            steps += read
+            records += read
         left += group
-    return steps, left
+    return records, left
 
 
-def _like_the_first(group: list[Encoded], resource: Fields) -> tuple[list[Step], list[Encoded]]:
-    """Decodes the spans that have the layout of the first one. Returns their steps, and the other spans."""
+def _like_the_first(group: list[Encoded], record: Record) -> tuple[list[Record], list[Encoded]]:
+    """Decodes the spans with the layout of the first, which gave `record`. Also returns the other spans."""
     first = bytes(group[0])
-    fields = asdict(step_of(first, resource, PROTOBUF))
-    ranges = _varying_ranges(first)
+    fields = asdict(record)
+    ranges = _varying_ranges(first, PROTOBUF.message if isinstance(record, Step) else PROTOBUF.publish)
     same, varying = _unpackers(ranges, len(first))
     alike = list(map(same.unpack(first).__eq__, map(same.unpack, group)))
     if sum(alike) < MIN_ALIKE:
@@ -85,10 +89,10 @@ def _like_the_first(group: list[Encoded], resource: Fields) -> tuple[list[Step],
         columns[field] if field in columns and value is not None else repeat(value)
         for field, value in fields.items()
     ]
-    return list(map(Step, *arguments)), list(compress(group, map(not_, alike)))
+    return list(map(type(record), *arguments)), list(compress(group, map(not_, alike)))
 
 
-def _varying_ranges(span: bytes) -> list[_ByteRange]:
+def _varying_ranges(span: bytes, readings: Readings) -> list[_ByteRange]:
     """Returns the byte ranges of a span that may differ in similar spans."""
 
     def locate(around: bytes, size: int, field: str, read: Callable[[str, Column], Column]) -> _ByteRange:
@@ -109,15 +113,13 @@ def _varying_ranges(span: bytes) -> list[_ByteRange]:
         )
         if value
     ]
-    for field, encoded in {PROTOBUF.message[each][0]: each for each in attributes}.items():
+    for field, encoded in {readings[each][0]: each for each in attributes}.items():
         if field in _VARYING and (bare := bare_value(encoded, _ATTRIBUTES[field][0])):
             is_text, size = bare
             ranges.append(locate(encoded, size, field, _texts if is_text else _integers))
         elif field in _VARYING:
             raise ValueError
-    tags = [
-        (pairs, each) for each in attributes for field, pairs in [PROTOBUF.message[each]] if field == "tags"
-    ]
+    tags = [(pairs, each) for each in attributes for field, pairs in [readings[each]] if field == "tags"]
     sizes = {
         TAG_PREFIX + key: (each, bare[1])
         for pairs, each in tags

@@ -1,18 +1,19 @@
-"""Turns one span into a Step or a Status, checking the rules that involve several attributes."""
+"""Turns one span into a Step, Publish or Status, checking the rules that involve several attributes."""
 
 from typing import Any
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import BY_HANDLE_KINDS, Queue, Step
 from trailbeam_server.timeline.model.times import LATEST
 
-from .attributes import MESSAGE, UNUSED
+from .attributes import MESSAGE, PUBLISH, UNUSED
 from .decoder import Encoded, MessageDecoder, Readings, SpanParts
 from .limits import MAX_SPAN_BYTES, MAX_TAG_VALUES, RejectedError
 
 Fields = dict[str, Any]
 
-_KEYS = {attribute.field: key for key, attribute in MESSAGE.items()}
+_KEYS = {attribute.field: key for table in (MESSAGE, PUBLISH) for key, attribute in table.items()}
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
@@ -23,10 +24,8 @@ def resource_of(encoded: Encoded, encoding: MessageDecoder) -> Fields:
 
 
 def step_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Step:
-    (trace_id, span_id, parent, start, end, attributes), fields = _decode(
-        encoded, resource, encoding, encoding.message
-    )
-    kind = fields["kind"]
+    parts, fields = _decode(encoded, resource, encoding, encoding.message)
+    kind, start = fields["kind"], parts[3]
     if "queue" not in fields:
         raise _missing("queue")
     accepted = fields.get("result", "ok") == "ok"
@@ -43,13 +42,35 @@ def step_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Ste
             start = 0
     if accepted and (fields.get("visibility_timeout_s", 0) < 0 or fields.get("delay_s", 0) < 0):
         raise RejectedError("a call that SQS accepted cannot have a negative timeout or delay")
+    _finish_call(fields, parts, start, encoding.message)
+    return Step(**fields)
+
+
+def publish_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Publish:
+    parts, fields = _decode(encoded, resource, encoding, encoding.publish)
+    del fields["kind"]
+    for field in ("system", "destination"):
+        if field not in fields:
+            raise _missing(field, "on a publish")
+    if fields.get("result", "ok") != "ok":
+        fields.pop("message_id", None)
+    elif "message_id" not in fields:
+        raise _missing("message_id", "on a successful publish")
+    _finish_call(fields, parts, parts[3], encoding.publish)
+    return Publish(**fields)
+
+
+def _finish_call(fields: Fields, parts: SpanParts, start: int, readings: Readings) -> None:
+    """Checks the ticks, tags, IDs and times of a step or publish, and puts them in `fields`."""
+    fields["trace_id"], fields["span_id"], parent, _, end, attributes = parts
     if "scope" not in fields or fields["schema_version"] == 2:
         fields["scope"] = fields["issued"] = fields["returned"] = None
     elif "returned" in fields and fields.get("issued", 0) > fields["returned"]:
         raise RejectedError("trailbeam.order.issued cannot be above trailbeam.order.returned")
     if "tags" in fields:
-        readings = map(encoding.message.__getitem__, attributes)
-        tags = {tag for field, pairs in readings if field == "tags" for tag in pairs}
+        tags = {
+            tag for field, pairs in map(readings.__getitem__, attributes) if field == "tags" for tag in pairs
+        }
         if len(tags) > MAX_TAG_VALUES:
             raise RejectedError(f"a span may have at most {MAX_TAG_VALUES} tag values")
         fields["tags"] = tuple(sorted(tags))
@@ -60,7 +81,7 @@ def step_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Ste
     if end < start:
         # The clock was set back during the call. With no start and the later end, it gives no false order.
         start, end = 0, start
-    return Step(trace_id=trace_id, span_id=span_id, end=end, start=start or None, **fields)
+    fields["start"], fields["end"] = start or None, end
 
 
 def status_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Status:

@@ -10,12 +10,13 @@ from .batch import Batch
 from .decoder import Encoded, MessageDecoder
 from .limits import MAX_BYTES, MalformedError, RejectedError, too_many_bytes
 from .protobuf import PROTOBUF
-from .protobuf_fast_path import steps_alike
-from .records import Fields, resource_of, status_of, step_of
+from .protobuf_fast_path import records_alike
+from .records import Fields, publish_of, resource_of, status_of, step_of
 from .traces.calls import CALLS_SCOPE
 from .traces.decoding import TraceBatchBuilder
 
 MESSAGE_SCOPE = "trailbeam"
+PUBLISH_SCOPE = "trailbeam.publish"
 STATUS_SCOPE = "trailbeam.status"
 COMPRESSIONS = ("gzip", "deflate")
 
@@ -43,6 +44,7 @@ def batch_of(body: bytes, encoding: MessageDecoder, keep_traces: bool = False) -
     # For each scope, the list that its records go in and the function that decodes one.
     routes: dict[str, tuple[list[Any], Callable[[Encoded, Fields, MessageDecoder], Any]]] = {
         MESSAGE_SCOPE: (batch.steps, step_of),
+        PUBLISH_SCOPE: (batch.publishes, publish_of),
         STATUS_SCOPE: (batch.statuses, status_of),
     }
     # One resource may have many scopes, and must not be read again for each.
@@ -65,9 +67,9 @@ def batch_of(body: bytes, encoding: MessageDecoder, keep_traces: bool = False) -
         if isinstance(resource, RejectedError):
             batch.reject(len(spans), resource)
             continue
-        if encoding is PROTOBUF and scope == MESSAGE_SCOPE:
-            steps, spans = steps_alike(spans, resource)
-            records += steps
+        if encoding is PROTOBUF and scope != STATUS_SCOPE:
+            decoded, spans = records_alike(spans, resource, record_of)
+            records += decoded
         for span in spans:
             try:
                 records.append(record_of(span, resource, encoding))

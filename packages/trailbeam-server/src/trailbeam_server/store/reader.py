@@ -138,10 +138,11 @@ class Reader(Snapshot):
         for team in self.teams:
             for body in self.connection.scalars(LOSSES, {"team": team, "since": since}):
                 report = decode_status(body)
-                loss = found.setdefault(report.service_name, Loss(report.service_name, 0, 0, 0, ""))
+                loss = found.setdefault(report.service_name, Loss(report.service_name, 0, 0, 0, 0, ""))
                 loss.spans += report.lost_spans
                 loss.calls += report.lost_calls
                 loss.values += report.lost_values
+                loss.publishes += report.lost_publishes
                 loss.last_at = max(loss.last_at, iso(report.period[1]))
         return sorted(found.values(), key=lambda loss: loss.last_at, reverse=True)
 

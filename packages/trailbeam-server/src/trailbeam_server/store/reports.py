@@ -147,6 +147,7 @@ class Loss(Struct):
     spans: int
     calls: int
     values: int
+    publishes: int
     last_at: str
 
 

@@ -114,6 +114,29 @@ links = Table(
     info={"distributed_by": "link_id"},
 )
 
+publishes = Table(
+    "publishes",
+    metadata,
+    _team(),
+    Column("publish_id", Name, primary_key=True),
+    Column("span", LargeBinary, primary_key=True),  # trace ID and span ID
+    Column("time", BigInteger, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("publishes_by_time", "team", "time"),
+    info={"distributed_by": "publish_id"},
+)
+
+publish_links = Table(
+    "publish_links",
+    metadata,
+    _team(),
+    Column("link_id", BigInteger, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("publish_id", Name, primary_key=True),
+    sqlite_with_rowid=False,
+    info={"distributed_by": "link_id"},
+)
+
 filter_keys = Table(
     "filter_keys",
     metadata,

@@ -17,6 +17,7 @@ from trailbeam_server.timeline.model.arrival import arrived_statuses, arrived_st
 from .database import ConflictError, Database, Transaction
 from .errors import UnavailableError
 from .messages.recording import Recording
+from .publishes.recording import record_publishes
 from .traces.growing import GrowingTrace, TraceCache
 from .traces.recording import TraceRecording
 
@@ -67,7 +68,10 @@ class Writer:
     def submit(self, team: str, batch: Batch) -> Future[Stored]:
         now = time.time_ns()
         batch = replace(
-            batch, steps=arrived_steps(batch.steps, now), statuses=arrived_statuses(batch.statuses, now)
+            batch,
+            steps=arrived_steps(batch.steps, now),
+            statuses=arrived_statuses(batch.statuses, now),
+            publishes=arrived_steps(batch.publishes, now),
         )
         request = _Request(team, batch, sum(map(len, batch.kept)), Future())
         # A sender that hangs up cannot cancel: its records share a transaction with others.
@@ -153,12 +157,13 @@ def _record(
             [step for batch in batches for step in batch.steps],
             [status for batch in batches for status in batch.statuses],
         )
+        republished = record_publishes(tx, team, [each for batch in batches for each in batch.publishes])
         traces = TraceRecording(tx, team, time.time_ns(), long_traces)
         traces.store(
             [arrival for batch in batches for arrival in batch.arrivals],
             [log for batch in batches for log in batch.logs],
         )
-        repeats.update(map(id, chain(recording.repeats, traces.repeats)))
+        repeats.update(map(id, chain(recording.repeats, republished, traces.repeats)))
         recordings.append(recording)
         long.update(traces.long)
     for recording in recordings:

@@ -20,6 +20,7 @@ from ..messages.long_messages import long_steps_of
 from ..messages.recording import LOCK_HANDLES, link_rows
 from ..messages.tombstones import raise_horizon, tombstone_row
 from ..packing import MAX_INLINE_STEPS, unpack_steps
+from ..publishes.erasing import note_erased_copies
 from ..schema import handles, links, long_deliveries, long_steps, messages, status_records, tombstones
 
 # Erasing and ingest take turns, so this must exceed ingest's largest commit for erasing to keep up.
@@ -98,6 +99,7 @@ def erase_messages(
                     delete(table).where(table.c.team == team, table.c.message_id == message_id)
                 )
     tx.delete(links, sorted(linked))
+    note_erased_copies(tx, team, [each.digest for each in same.values()])
     tx.upsert(tombstones, sorted(left))
     counters.write(tx)
     raise_horizon(tx, team, max(each.digest.last_seen for each in same.values()))

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from sqlalchemy import Column, ColumnElement, select
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import LATEST
 
@@ -16,6 +17,7 @@ from ..errors import LockedError
 from ..messages.filter_key import load_filter_keys
 from ..messages.reorderings import erase_reorderings
 from ..packing import unpack_steps
+from ..publishes.erasing import forget_publishes, page_of_publishes
 from ..queries.snapshot import MESSAGES_BY_ID
 from ..schema import handles, messages, totals
 from ..traces.erasing import TRACES_PER_COMMIT, erase_traces, tag_keys_with, traces_touching
@@ -43,6 +45,7 @@ _MESSAGES_PER_COMMIT = 1000
 class Forgotten:
     messages: int = 0
     spans: int = 0  # of those messages
+    publishes: int = 0
     other_spans: int = 0  # deletes and visibility changes that wait for their receive
     traces: set[tuple[str, bytes]] = field(default_factory=set)  # tagged, or touching those messages
     # Of the tags with this key, on any record: which keys hashed their values, and how the key is spelt.
@@ -63,14 +66,14 @@ class Forgetting:
     def run(self, teams: Sequence[str] = ()) -> Forgotten:
         for team in teams or teams_in(self._database):
             # An unjoined step may join its message at any moment, so messages are erased after those.
-            for kind in (self._unjoined_steps, self._messages, self._tagged_traces):
+            for kind in (self._unjoined_steps, self._messages, self._publishes, self._tagged_traces):
                 kind(team)
             if self.forgotten.messages and not self._dry_run:
                 # The log holds the IDs of messages.
                 self._write(partial(erase_reorderings, team=team, written_before=LATEST))
         return self.forgotten
 
-    def _tagged(self, steps: Iterable[Step]) -> bool:
+    def _tagged(self, steps: Iterable[Step | Publish]) -> bool:
         found = False
         for step in steps:
             for key, value in step.tags:
@@ -117,6 +120,22 @@ class Forgetting:
             self.forgotten.messages += len(erased)
             self.forgotten.spans += sum(len(each.steps) for each in erased)
             ids += {each.message_id for each in chosen} - {each.message_id for each in erased}
+
+    def _publishes(self, team: str) -> None:
+        last, counted = None, set[str]()
+        while True:
+            with self._database.reading() as connection:
+                page = page_of_publishes(connection, team, last)
+                tagged = [each for each in page if self._tagged([each])]
+                touching = traces_touching(connection, team, tagged)
+            if not page:
+                break
+            self._traces(team, touching)
+            last, ids = page[-1], {each.id for each in tagged}
+            counted |= ids
+            if ids and not self._dry_run:
+                self._write(partial(forget_publishes, team=team, ids=ids, now=time.time_ns()))
+        self.forgotten.publishes += len(counted)
 
     def _unjoined_steps(self, team: str) -> None:
         for rows in self._pages(

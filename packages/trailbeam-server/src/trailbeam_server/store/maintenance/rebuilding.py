@@ -17,6 +17,7 @@ from ..database import Rows, Transaction
 from ..messages.counters import Counters, decode_queue
 from ..messages.recording import Recording
 from ..packing import encode, unpack_steps
+from ..publishes.erasing import rebuild_publish_links
 from ..queries.snapshot import decode_status
 from ..traces.erasing import rebuild_traces
 from .erasing import MAX_ROWS, AnyRow, rows_for_one_transaction, steps_in
@@ -73,6 +74,7 @@ def rebuild(tx: Transaction) -> Rebuilt:
         _recount_waiting(keeping, team)
         _replay_statuses(keeping, team, now)
         rebuild_traces(tx, team)
+        rebuild_publish_links(tx, team)
         for some, their_spans in _replay_messages(keeping, team, now):
             messages, spans = messages + some, spans + their_spans
     tx.insert(schema.horizons, list(horizons.items()))

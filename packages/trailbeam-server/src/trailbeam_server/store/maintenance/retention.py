@@ -20,6 +20,7 @@ from ..errors import UnavailableError
 from ..messages.counters import BUCKET_WIDTHS_S, decode_queue
 from ..messages.reorderings import KEPT_FOR, erase_reorderings
 from ..packing import id_of, unpack_steps
+from ..publishes.erasing import erase_publishes, expired_publishes
 from ..queries.snapshot import decode_status
 from ..schema import (
     buckets,
@@ -110,6 +111,7 @@ class Retention:
         for (team,) in self._read(select(totals.c.team)) if erases else ():
             kinds += [
                 expire_messages(self._database, self._policy, team, now),
+                self._publishes(team, now),
                 self._statuses(team, now),
                 self._buckets(team, now),
             ]
@@ -147,6 +149,15 @@ class Retention:
             query = due.where(
                 since >= last.waiting_since, or_(since > last.waiting_since, handle > last.handle)
             )
+
+    def _publishes(self, team: str, now: int) -> Sweep:
+        """Erases publishes. One belongs to no one queue, so it has the default period."""
+        while period := self._policy.everything.default:
+            with self._database.reading() as connection:
+                ids = expired_publishes(connection, team, now - period)
+            if not ids:
+                return
+            yield transact(self._database, partial(erase_publishes, team=team, ids=ids))
 
     def _statuses(self, team: str, now: int) -> Sweep:
         periods = self._policy.everything

@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlalchemy import Connection, delete, select
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.links import Links, delivery_link
@@ -65,9 +66,11 @@ def tag_keys_with(connection: Connection, team: str, values: Collection[str]) ->
     return [(row.trace_id, row.detail) for row in rows_for(connection, LINKS, link_ids, team=team)]
 
 
-def traces_touching(connection: Connection, team: str, steps: Collection[Step]) -> set[bytes]:
+def traces_touching(connection: Connection, team: str, steps: Collection[Step | Publish]) -> set[bytes]:
     """Returns the stored traces that contain these steps or that handled their deliveries."""
-    link_ids = list({id_of(delivery_link(step.handle)) for step in steps if step.handle})
+    link_ids = list(
+        {id_of(delivery_link(step.handle)) for step in steps if isinstance(step, Step) and step.handle}
+    )
     containing = list({step.trace_id for step in steps if step.parent_span_id})
     rows = [
         *rows_for(connection, LINKS, link_ids, team=team),

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ..ordering.history import OrderedHistory
 from ..rules.digest import Digest
+from ..rules.envelopes import SNS_TAG
 from ..rules.links import children_link, invocation_link, tag_link
 from ..rules.state import State, state_of
 from .definition import Certainty
@@ -16,7 +17,6 @@ Reason = Literal["sent_while_handling", "same_invocation", "same_sns_message", "
 
 MAX_PER_REASON = 20
 MAX_LOOK_UPS = 10
-SNS_TAG = "sns_message_id"
 
 
 class Related(Struct, frozen=True):

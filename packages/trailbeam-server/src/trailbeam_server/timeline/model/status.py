@@ -31,6 +31,7 @@ class Status(Struct, frozen=True, omit_defaults=True, gc=False):
     lost_spans: int = 0
     lost_calls: int = 0
     lost_values: int = 0
+    lost_publishes: int = 0
     cause: str | None = None
     consumer_state: ConsumerState | None = None  # on `polls`; None promises no further record
     last_empty_long_poll: int | None = None  # on `polls`: when the latest one began

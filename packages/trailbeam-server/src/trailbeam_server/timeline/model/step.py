@@ -98,6 +98,10 @@ class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     arrived: int | None = None  # set by the store, only if the step is dated well after it arrived
     error_location: str | None = None  # on a failed outcome: module:function:line
     body_fingerprint: bytes | None = None  # on a send or receive: a keyed hash of the body's MD5
+    # On a receive, from the body's SNS or EventBridge envelope.
+    sns_message_id: str | None = None
+    topic_arn: str | None = None
+    event_id: str | None = None
 
     @property
     def time(self) -> int:

@@ -3,6 +3,7 @@
 A link comes with a time, by which look-ups sort.
 """
 
+from ..model.publish import Publish, Topic
 from ..model.step import Queue, Step
 from ..model.times import MILLISECOND
 from .delivery_checks import failure
@@ -40,6 +41,16 @@ def trace_link(trace_id: bytes) -> str:
 
 def children_link(message_id: str) -> str:
     return f"parent {message_id}"
+
+
+def envelope_link(publish_id: str) -> str:
+    """The messages whose envelope has this SNS or EventBridge ID. Its time is always 0."""
+    return f"envelope {publish_id}"
+
+
+def topic_link(topic: Topic) -> str:
+    """The publishes that a topic or bus accepted."""
+    return f"{topic.kind} {topic.region}/{topic.account}/{topic.name}"
 
 
 def waiting_link(queue: Queue, group_id: str) -> str:
@@ -90,6 +101,24 @@ def step_links(step: Step) -> list[tuple[str, int]]:
         links.append((children_link(step.parent_message_id), step.end))
     elif step.via_lambda and step.invocation_id and step.kind == "receive":
         links.append((invocation_link(step.invocation_id), step.end))
+    if step.sns_message_id:
+        links.append((envelope_link(step.sns_message_id), 0))
+    if step.event_id:
+        links.append((envelope_link(step.event_id), 0))
+    return links
+
+
+def publish_links(publish: Publish) -> list[str]:
+    """Returns the links of a publish. They are kept apart from those of messages, and have its time."""
+    links = [tag_link(value) for _, value in publish.tags]
+    if publish.result == "ok":
+        links.append(topic_link(publish.topic))
+    if publish.body_fingerprint:
+        links.append(body_link(publish.body_fingerprint))
+    if publish.parent_message_id:
+        links.append(children_link(publish.parent_message_id))
+    if publish.parent_span_id:
+        links.append(trace_link(publish.trace_id))
     return links
 
 

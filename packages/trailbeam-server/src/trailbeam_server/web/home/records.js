@@ -81,6 +81,7 @@ function serverWide({ losses, ingest, store, version }) {
             name ? link(href("/messages", { service_name: name }), name) : "unnamed",
         },
         { title: "Message spans", kind: "number", cell: (loss) => number(loss.spans) },
+        { title: "Publishes", kind: "number", cell: (loss) => number(loss.publishes) },
         { title: "Function calls", kind: "number", cell: (loss) => number(loss.calls) },
         { title: "Values", kind: "number", cell: (loss) => number(loss.values) },
         { title: "Last", kind: "number", cell: (loss) => time(loss.last_at, "ago") },

@@ -1,4 +1,4 @@
-"""Format 2: adds the rules revision, ignored problems and columns for stuck rules and problems.
+"""Format 2: adds the rules revision, publishes, ignored problems and columns for stuck rules and problems.
 
 Two tables are renamed, and failed sends move from among the status records to `messages`.
 """
@@ -65,6 +65,7 @@ def upgrade() -> None:
         Column("written", BigInteger, nullable=False),
         Column("body", LargeBinary, nullable=False),
     )
+    _add_publishes()
     _move_failed_sends()
     op.rename_table("profiles", "filter_keys")
     for table in ("filter_keys", "messages"):
@@ -72,6 +73,26 @@ def upgrade() -> None:
     op.drop_index("loose_records_by_time", "loose_records")
     op.rename_table("loose_records", "status_records")
     op.create_index("status_records_by_time", "status_records", ["team", "kind", "time"])
+
+
+def _add_publishes() -> None:
+    op.create_table(
+        "publishes",
+        Column("team", Name, primary_key=True),
+        Column("publish_id", Name, primary_key=True),
+        Column("span", LargeBinary, primary_key=True),
+        Column("time", BigInteger, nullable=False),
+        Column("body", LargeBinary, nullable=False),
+    )
+    op.create_index("publishes_by_time", "publishes", ["team", "time"])
+    op.create_table(
+        "publish_links",
+        Column("team", Name, primary_key=True),
+        Column("link_id", BigInteger, primary_key=True),
+        Column("time", BigInteger, primary_key=True),
+        Column("publish_id", Name, primary_key=True),
+        sqlite_with_rowid=False,
+    )
 
 
 def _move_failed_sends() -> None:
