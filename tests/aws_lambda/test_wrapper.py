@@ -46,7 +46,7 @@ def test_outcomes_say_whether_the_reply_has_a_list_of_failures(recorded):
     for reply in (None, {"statusCode": 200}, {"batchItemFailures": []}, {"batchItemFailures": [{}]}):
         wrap(lambda *_, reply=reply: reply)(sqs_event("a"), context())
 
-    flags = [span["trailbeam.lambda.reports_failures"] for span in recorded("outcome")]
+    flags = [span["trailbeam.has_failure_list"] for span in recorded("outcome")]
     assert flags == [None, None, True, True]
 
 

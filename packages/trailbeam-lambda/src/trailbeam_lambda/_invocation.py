@@ -152,7 +152,7 @@ class Invocation(Work):
         shared = tag_attributes(self.tags if self.message_id else {}) | {
             "trailbeam.response_fault": result.fault.text if result.fault else None,
             "trailbeam.response_fault_code": result.fault.code if result.fault else None,
-            "trailbeam.lambda.reports_failures": result.has_list or None,
+            "trailbeam.has_failure_list": result.has_list or None,
             "error.type": result.error_type,
             **location,
         }
