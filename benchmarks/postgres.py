@@ -121,9 +121,8 @@ def compare_ingest(verdicts: Verdicts, size: int, loaded: Loaded, bare: BareCopy
     name, theirs = f"ingest at {size:,} spans", parsing + copying
     detail = f"{sent / ours:,.0f} against {sent / theirs:,.0f} spans/s"
     verdicts.at_least(f"{name} / parse and COPY", theirs / ours, 0.7, detail)
-    print(
-        f"{f'{name} / COPY of parsed rows':52} {copying / ours:7.2f}  no target; {sent / copying:,.0f} spans/s"
-    )
+    name += " / COPY of parsed rows"
+    print(f"{name:52} {copying / ours:7.2f}  no target, against {sent / copying:,.0f} spans/s")
 
 
 class TimedTransaction(PostgresTransaction):
