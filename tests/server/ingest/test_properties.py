@@ -20,7 +20,7 @@ from trailbeam_server.ingest.protobuf import PROTOBUF
 from trailbeam_server.ingest.request import batch_of
 from trailbeam_server.store import open_store
 from trailbeam_server.timeline.model.status import Status, StatusKind
-from trailbeam_server.timeline.model.step import Kind, Outcome, Queue, Result, Step
+from trailbeam_server.timeline.model.step import Kind, Operation, Outcome, Queue, Result, Step
 from trailbeam_server.timeline.model.times import LATEST, MILLISECOND
 
 TEXTS = ["a", "orders", "q.fifo", "é\N{GRINNING FACE}", "<b>'\"\\%_{}\n\x1b[31m", " ", "x" * 125, "ü" * 256]
@@ -60,7 +60,9 @@ def extreme_step(chance, message_id):
     start, end = sorted(chance.choices(TIMES, k=2))
     if chance.random() < 0.2 or (kind == "receive" and "via_lambda" in fields):
         start = None
-    if kind != "send":
+    if kind == "observed":
+        fields["operation"] = chance.choice(get_args(Operation))
+    elif kind != "send":
         fields["handle"] = uuid.uuid5(uuid.NAMESPACE_OID, f"{message_id} {chance.randrange(3)}").bytes
     if kind == "outcome":
         fields.setdefault("outcome", "success")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from trailbeam_server.timeline.model.publish import Publish, System
 from trailbeam_server.timeline.model.status import ConsumerState, StatusKind
-from trailbeam_server.timeline.model.step import HandlingState, Kind, Outcome, Result
+from trailbeam_server.timeline.model.step import HandlingState, Kind, Operation, Outcome, Result
 from trailbeam_server.timeline.model.times import LATEST, MILLISECOND
 
 from .limits import MAX_COUNT, MAX_NAME, MAX_SECONDS, MAX_TAG_KEY, MAX_TEXT, RejectedError
@@ -130,6 +130,7 @@ MESSAGE = {
     "trailbeam.handling_started_unix_nano": Attribute("handling_started", integer(0, LATEST)),
     "trailbeam.task_name": Attribute("task_name", _name),
     "trailbeam.countdown_s": Attribute("countdown_s", integer(0, MAX_SECONDS)),
+    "trailbeam.operation": Attribute("operation", one_of(*get_args(Operation))),
     "trailbeam.erased": Attribute("erased", one_of("deleted", "not_deleted")),
     "trailbeam.envelope.sns_message_id": Attribute("sns_message_id", _name),
     "trailbeam.envelope.topic_arn": Attribute("topic_arn", _text),

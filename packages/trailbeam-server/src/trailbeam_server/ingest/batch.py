@@ -21,6 +21,7 @@ class Batch(Struct):
     arrivals: list[IncomingSpan] = []
     logs: list[Log] = []
     publishes: list[Publish] = []
+    observed: list[Step] = []  # read from `arrivals`, so not counted as records of their own
 
     @property
     def kept(self) -> tuple[Sequence[object], ...]:

@@ -22,6 +22,7 @@ _SPAN_KINDS = {
     "change_visibility": 3,
     "outcome": 1,
     "handling": 1,
+    "observed": 1,
 }
 
 

@@ -33,6 +33,11 @@ def step_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Ste
         if accepted and "message_id" not in fields:
             raise _missing("message_id", "on a successful send")
         fields.pop("handle", None)
+    elif kind == "observed":
+        # Only an export holds these.
+        if "message_id" not in fields or "operation" not in fields:
+            raise RejectedError("an observed span needs messaging.message.id and trailbeam.operation")
+        fields.pop("handle", None)
     elif "handle" not in fields:
         raise _missing("handle", "on all but a send")
     elif kind not in BY_HANDLE_KINDS:

@@ -318,9 +318,9 @@ class Matcher:
         self._finds_failed_sends = any(each.finds_failed_sends for each, _ in used)
 
     def key(self, key: FilterKey) -> bool:
-        # Only a failed send is closed without having been deleted.
         if key.stored_status == "closed" and (
-            self._on_rule or (key.state == "not_deleted" and not self._finds_failed_sends)
+            self._on_rule
+            or ((key.source.name, "failed_sends") in key.counted and not self._finds_failed_sends)
         ):
             return False
         return all(test(key, value, self._query) for test, value in self._on_key)

@@ -58,6 +58,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     messages: int = 0
     by_work_status: dict[WorkStatus, int] = {}
     succeeded_twice: int = 0  # how many of its messages did
+    possible: int = 0  # how many of its messages failed only in stock spans, which prove no delivery
+    last_seen_failing: int = 0  # those of them of which nothing later is recorded
     blocked: int = 0  # other messages, which wait behind its own in their FIFO groups
     exact: bool = True  # false if some messages could not be examined, so that the counts may be off
     as_of: str

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trailbeam_server.timeline.findings.phrases import counted, elapsed
+from trailbeam_server.timeline.findings.phrases import counted, elapsed, listed
 from trailbeam_server.timeline.findings.whereabouts import polls_all_fail
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
@@ -48,6 +48,14 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
             f"Its latest polls failed with {latest.last_error or 'no error code'}, "
             f"{elapsed(latest.last_active, context.now)} ago, and none has succeeded since.",
         )
+    observed = context.observed_clients(queue)
+    stock = sorted({each.service_name or "" for each in observed if each.role == "consumer"})
+    if evidence.holds_messages and facts.last_polled is None and stock:
+        return (
+            "unknown",
+            f"No stock span of {listed(stock)} shows some of its messages being processed. "
+            "They may be waiting, or their spans were not sampled.",
+        )
     if evidence.holds_messages and facts.last_polled is None:
         return (
             "unknown",
@@ -61,6 +69,14 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
             f"{counted(untraced, 'message')} kept coming back, and what happened next is not recorded. "
             "Look in the dead-letter queue, if there is one.",
         )
+    if failing := _last_seen_failing(evidence.problems, context.now):
+        return (
+            "unknown",
+            f"The last stock span of {counted(failing, 'message')} failed, and what happened next is not "
+            "recorded. Look in the dead-letter queue, if there is one.",
+        )
+    if facts.last_polled is None and observed and not stock:
+        return "unknown", "It has no recorded consumer, so nothing shows what becomes of its messages."
     ignored = sum(each.status == "ignored" for each in serious)
     sentences = [
         f"It has {counted(ignored, 'ignored problem')}, and no other is open."
@@ -70,6 +86,9 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
         if evidence.lost
         else "",
         _pause(queue, facts, context) if evidence.holds_messages else "",
+        f"Only stock spans show {listed(stock)}, and they cannot show a delete."
+        if stock and facts.last_polled is None
+        else "",
     ]
     return "ok", " ".join(filter(None, sentences))
 
@@ -81,6 +100,11 @@ def _untraced(problems: Sequence[Problem], now: int) -> int:
         for each in problems
         if each.code == "redelivered" and each.status != "ignored" and each.last_seen > iso(now - DAY)
     )
+
+
+def _last_seen_failing(problems: Sequence[Problem], now: int) -> int:
+    recent = (each for each in problems if each.status != "ignored" and each.last_seen > iso(now - DAY))
+    return sum(each.last_seen_failing for each in recent)
 
 
 def _no_problem(evidence: Evidence) -> str:

@@ -54,6 +54,8 @@ def problem_from(tally: Tally, traffic: Traffic) -> Problem:
         messages=tally.by_work_status.total(),
         by_work_status=by_work_status,
         succeeded_twice=tally.succeeded_twice,
+        possible=tally.possible,
+        last_seen_failing=tally.last_seen_failing,
         blocked=tally.blocked,
         exact=tally.exact,
         as_of=iso(now),

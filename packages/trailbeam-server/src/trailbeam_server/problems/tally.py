@@ -58,6 +58,8 @@ class Tally:
     succeeded_dead_letters: int = 0
     succeeded_twice: int = 0
     only_deleted: bool = False  # some that count as done have no recorded outcome
+    possible: int = 0
+    last_seen_failing: int = 0
     blocked: int = 0
     blocked_since: int = LATEST
     exact: bool = True
@@ -78,6 +80,9 @@ class Tally:
         if trouble.succeeded_twice:
             self.succeeded_twice += number
             self.last_repeated = max(self.last_repeated, alike.last_failed)
+        if trouble.observed:
+            self.possible += number
+            self.last_seen_failing += number * (key.stored_status == "closed" and key.work.retrying)
         if trouble.send_refused:
             self.last_refused = max(self.last_refused, alike.last_failed)
         if key.current != key.source:

@@ -119,6 +119,8 @@ def _what_became(tally: Tally) -> str:
         return counted(counts.total(), "send") + " not known to have reached the queue"
     if tally.probable_dead_letters:
         words["dead_lettered"] = "probably dead-lettered"
+    if tally.possible == counts.total():
+        words["failing"], words["unknown"] = "possibly failing", "possibly failed"
     if tally.only_deleted:
         words["done"] = "deleted"
     elif tally.cause.code == "handler_failed":
@@ -207,5 +209,10 @@ def _about_work(tally: Tally) -> Iterator[str]:
         yield f"SQS will not retry {counted(lost, 'lost message')}: send that work again if it still matters."
     if tally.succeeded_twice:
         yield f"Check the effects of {counted(tally.succeeded_twice, 'message')} that succeeded twice."
+    if tally.possible:
+        yield (
+            f"For {counted(tally.possible, 'message')}, only stock OpenTelemetry spans show the failure: "
+            "look in their traces, and in the dead-letter queue if there is one."
+        )
     if tally.blocked:
         yield "A blocked FIFO group moves on once its first message is deleted or dead-lettered."

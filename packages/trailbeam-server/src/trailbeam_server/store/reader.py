@@ -129,6 +129,7 @@ class Reader(Snapshot):
         for body in self.connection.scalars(select(totals.c.body).where(totals.c.team.in_(self.teams))):
             counts.update(decode_counts(body))
         number, unjoined = counts.pop("messages", 0), counts.pop("unjoined_settles", 0)
+        counts.pop("observed", None)  # they are spans of traces
         spans = {kind: n for kind, n in sorted(counts.items()) if not kind.startswith(UNPLACED_LOSSES)}
         return Totals(spans, number, unjoined)
 

@@ -42,13 +42,16 @@ class Percentiles(Struct):
 class ClientReport(Struct):
     service_name: str | None
     service_version: str | None
-    last_seen: str  # a producer's last send, a consumer's last poll
+    last_seen: str  # a producer's last send, a consumer's last poll, or else its last stock span
+    observed: bool  # only stock OpenTelemetry spans show it
 
 
 class ConsumerReport(ClientReport):
     first_seen: str
     deliveries: int  # in the range, as is `failed`
     failed: int
+    process_spans: int  # stock spans that processed a message, where no SDK recorded the delivery
+    failed_process_spans: int
     last_error: str | None  # of a poll, at any time
     last_error_at: str | None
 

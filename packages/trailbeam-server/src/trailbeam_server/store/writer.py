@@ -73,6 +73,7 @@ class Writer:
             statuses=arrived_statuses(batch.statuses, now),
             publishes=arrived_steps(batch.publishes, now),
         )
+        batch.observed = arrived_steps(batch.observed, now)
         request = _Request(team, batch, sum(map(len, batch.kept)), Future())
         # A sender that hangs up cannot cancel: its records share a transaction with others.
         request.answer.set_running_or_notify_cancel()
@@ -154,7 +155,7 @@ def _record(
         batches = [request.batch for request in requests if request.team == team]
         recording = Recording(tx, team)
         recording.store(
-            [step for batch in batches for step in batch.steps],
+            [step for batch in batches for step in chain(batch.steps, batch.observed)],
             [status for batch in batches for status in batch.statuses],
         )
         republished = record_publishes(tx, team, [each for batch in batches for each in batch.publishes])

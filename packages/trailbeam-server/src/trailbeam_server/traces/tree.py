@@ -208,7 +208,7 @@ def messages_of(
     for id_, message in touched.items():
         for step in sorted(steps.get(id_, ()), key=lambda step: step.end):
             message.queue = message.queue or step.queue
-            if step.kind != "handling" and step.parent_span_id:
+            if step.kind not in ("handling", "observed") and step.parent_span_id:
                 start = None if step.start is None else str(step.start)
                 failed = step.result != "ok" or step.outcome not in (None, "success")
                 ids = step.span_id.hex(), step.parent_span_id.hex()

@@ -197,7 +197,7 @@ def _example(store: TeamTraces, trace_id: bytes, status: EndStatus, params: Exam
 def link_traces(timeline: Timeline, steps: list[Step], reader: Reader, team: str) -> None:
     """Marks which of a timeline's spans have a stored trace, and adds each delivery's call trees."""
     store = reader.traces(team)
-    stored = {id_.hex() for id_ in store.stored(step.trace_id for step in steps if step.parent_span_id)}
+    stored = {id_.hex() for id_ in store.stored(step.trace_id for step in steps if step.in_trace)}
     handles = {
         (step.trace_id.hex(), step.span_id.hex()): step.handle for step in steps if step.kind == "receive"
     }

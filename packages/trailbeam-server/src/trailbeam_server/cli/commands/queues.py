@@ -107,6 +107,8 @@ def _as_consumer(client: Json) -> str:
     if deliveries := client.get("deliveries"):
         notes += f", first seen {ago(client['first_seen'])}: {count(deliveries, 'delivery', 'deliveries')}"
         notes += f", {client['failed']:,} failed"
+    if spans := client.get("process_spans"):
+        notes += f"; {count(spans, 'process span')}, {client['failed_process_spans']:,} failed"
     if client.get("last_error_at"):
         notes += f"; a poll failed {ago(client['last_error_at'])} with {client['last_error'] or 'an error'}"
     return notes
@@ -115,7 +117,7 @@ def _as_consumer(client: Json) -> str:
 def _clients(clients: list[Json], verb: str) -> list[str]:
     return [
         " ".join(filter(None, [client["service_name"] or "(unnamed)", client["service_version"]]))
-        + f", last {verb} {ago(client['last_seen'])}"
+        + f", last {'seen in a stock span' if client['observed'] else verb} {ago(client['last_seen'])}"
         + _as_consumer(client)
         for client in clients
     ] or [f"none has {verb} successfully, as far as the records show"]

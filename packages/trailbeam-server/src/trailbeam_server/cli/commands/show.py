@@ -20,12 +20,16 @@ MAX_TRACES = 8
 def _print_heading(console: Console, timeline: Json) -> None:
     route = " -> ".join(dict.fromkeys([timeline["source_queue"], timeline["current_queue"]]))
     place = ", ".join(filter(None, [timeline["region"], timeline["account"]]))
+    status = status_of(timeline)
+    # Stock spans show no deliveries, so "0 deliveries" would mislead.
+    if timeline["deliveries"] or not any(event["type"] == "observed" for event in timeline["events"]):
+        status += f"; {deliveries_of(timeline)}"
     console.paragraph(timeline["answer"], "bold")
     console.line()
     for label, text, style in (
         ("Message", timeline["message_id"], ""),
         ("Queue", f"{route} ({place})" if place else route, ""),
-        ("Status", f"{status_of(timeline)}; {deliveries_of(timeline)}", TONES[timeline["display"]["tone"]]),
+        ("Status", status, TONES[timeline["display"]["tone"]]),
         ("Problem", timeline["problem_id"] and f"trailbeam problems {timeline['problem_id']}", ""),
         ("Tags", " ".join(tags_of(timeline)), ""),
     ):

@@ -32,6 +32,7 @@ from ..records import check_identity
 from . import json, protobuf
 from .calls import CALLS_SCOPE, take_call, take_inside
 from .credentials import redact_attributes, redact_log, redact_span
+from .observed import observed_steps
 from .plain import Attributes
 
 MAX_LOG_BYTES = 256 * 2**10
@@ -133,6 +134,8 @@ class TraceBatchBuilder:
         if self._expanded_bytes > MAX_EXPANDED_BYTES:
             raise TooLargeError("the spans, each with its resource, are over 256 MiB; send smaller batches")
         self._batch.arrivals.append(IncomingSpan(plain.trace_id, span, values or None))
+        if call is None:
+            self._batch.observed += observed_steps(plain, span)
 
     def _add_log(self, encoded: Encoded, origin: Origin) -> None:
         if len(encoded) > MAX_LOG_BYTES:

@@ -13,6 +13,7 @@ from trailbeam_server.timeline.findings import digest_of
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.links import digest_links, step_links
+from trailbeam_server.timeline.rules.observed import is_left_to_stock_spans
 
 from ..database import Transaction, locking, rows_for
 from ..messages.counters import Counters
@@ -56,6 +57,7 @@ def erase_candidate(message_id: str, deleted: bool, steps: list[Step]) -> EraseC
     digest = digest_of(steps)
     received = [step.handle for step in steps if step.kind == "receive" and step.handle is not None]
     found = [*digest_links(digest), *(link for step in steps for link in step_links(step))]
+    deleted = deleted and not (received and is_left_to_stock_spans(digest))
     return EraseCandidate(message_id, deleted, steps, digest, received, found)
 
 

@@ -65,4 +65,4 @@ def is_healthy(key: FilterKey) -> bool:
     troubled = suggests_trouble(key.candidates) or key.duplicate_reasons or came_back
     # Nothing else shows that a failed Dramatiq task was retried, so without this its work would look lost.
     shows_retry = key.may_be_retry and "dramatiq_message_id" in key.tag_keys
-    return key.stored_status == "closed" and not (troubled or shows_retry)
+    return key.state in ("deleted", "deleted_inferred") and not (troubled or shows_retry)

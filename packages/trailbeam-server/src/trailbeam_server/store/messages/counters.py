@@ -13,6 +13,7 @@ from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.rules.delivery import Delivery
 from trailbeam_server.timeline.rules.digest import Digest
+from trailbeam_server.timeline.rules.observed import observed_alone, queue_of
 
 from ..database import Transaction, locking, rows_for
 from ..packing import encode, id_of
@@ -56,6 +57,7 @@ class Counters:
         self._by_client: dict[tuple[str, tuple[str, str], str, str | None, str | None], list[Step]] = {}
         self._kinds: list[str] = []
         self._statuses: list[Status] = []
+        self._observed: defaultdict[Queue, list[Step]] = defaultdict(list)
         self._moves: set[tuple[Queue, str]] = set()
 
     def count_message(
@@ -81,6 +83,9 @@ class Counters:
                 by_client[key].append(step)
             else:
                 by_client[key] = [step]
+        # Any step may be the first to give their queue's region and account, so all are noted again.
+        for each in observed_alone(digest) if digest.observed else ():
+            self._observed[digest.queue(queue_of(each.last, digest))] += each.first, each.last
         if digest.dlq_sources or len(digest.queues) > 1:
             source = digest.source_queue
             for name in digest.by_queue.keys() - {source}:
@@ -135,7 +140,7 @@ class Counters:
         touched = {Queue(name, *location) for name, location in {key[:2] for key in self._counts}}
         touched |= {Queue(key[0], *key[1]) for key in self._by_client} | {queue for queue, _ in self._moves}
         touched |= {status.queue for status in self._statuses if status.queue}
-        touched |= self.settings.keys()
+        touched |= self.settings.keys() | self._observed.keys()
         ids = {queue: id_of(queue) for queue in touched}
         found = rows_for(tx.connection, _QUEUES, sorted(ids.values()), team=self.team)
         stored = dict(decode_queue(row.body) for row in found)
@@ -158,6 +163,9 @@ class Counters:
                 # A replay is not in order of time, and the stored facts already reflect these records.
                 if not self._replaying:
                     facts[status.queue].note_liveness(status)
+        for queue, steps in self._observed.items():
+            for step in steps:
+                facts[queue].note_observed(step)
         for queue, source in self._moves:
             facts[queue].dead_letter_sources.add(source)
         for queue, changes in self.settings.items():

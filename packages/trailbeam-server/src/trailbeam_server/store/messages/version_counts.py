@@ -12,7 +12,16 @@ from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.delivery import Delivery, empty_delivery, steps_by_handle
 from trailbeam_server.timeline.rules.delivery_checks import skipped_task
 
-VersionFigure = Literal["deliveries", "failed", "sends"]
+VersionFigure = Literal[
+    "deliveries",
+    "failed",
+    "sends",
+    "observed_send",
+    "observed_receive",
+    "observed_process",
+    "observed_other",
+    "observed_failed",
+]
 
 
 @lru_cache(maxsize=4096)

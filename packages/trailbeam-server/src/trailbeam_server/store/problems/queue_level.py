@@ -137,6 +137,8 @@ class _Queue:
         return frozenset(self._snapshot.connection.scalars(groups))
 
     def _worked_since(self, since: int) -> bool:
+        if any(each.last_seen > since for each in self._facts.observed_consumers):
+            return True
         received = {
             id_: key for id_, key in self._keys.items() if (key.current.name, "received") in key.counted
         }

@@ -43,6 +43,8 @@ class TrafficReader:
                     _BUCKETS, {"team": self._team, "queue_id": id_of(queue), **values}
                 ).all():
                     self._read[key].update(by_version(decode_counts(body), figure))
+                    if figure == "deliveries":
+                        self._read[key].update(by_version(decode_counts(body), "observed_process"))
             total.update(self._read[key])
         return total
 

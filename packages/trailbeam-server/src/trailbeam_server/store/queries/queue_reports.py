@@ -1,12 +1,11 @@
 """Builds the report on each queue: its counts over a range, what is stuck on it now, and its health."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from trailbeam_server.problems.answers import Problem
 from trailbeam_server.problems.health import Evidence, health_of
 from trailbeam_server.problems.query import Problems
-from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
@@ -15,8 +14,6 @@ from trailbeam_server.timeline.response.queue_display import queue_display
 from ..messages.counters import BUCKET_WIDTHS_S
 from ..messages.version_counts import by_version
 from ..reports import (
-    ClientReport,
-    ConsumerReport,
     FailingConsumer,
     Figures,
     Point,
@@ -26,6 +23,7 @@ from ..reports import (
 from .bucket_counts import Series, added, percentiles, read_buckets
 from .caveats import find_caveats
 from .lost_work import count_lost
+from .queue_clients import consumers_of, producers_of
 from .snapshot import Snapshot
 from .undeleted import Undeleted
 
@@ -55,7 +53,7 @@ def report_queues(
     for team in snapshot.teams:
         chosen = [queue for queue in snapshot.context(team).known_queues if queue.fits(name, region, account)]
         of_team = _TeamReports(snapshot, team, chosen, starts, problems, caveats)
-        reports += [of_team.report(queue, series) for queue in chosen]
+        reports += [of_team.report(queue, series) for queue in chosen if not of_team.is_leftover(queue)]
     return QueuesReport(iso(since), iso(until), width, reports, each_outage_once(caveats))
 
 
@@ -73,7 +71,10 @@ class _TeamReports:
     ) -> None:
         self._team, self._context, self._starts = team, snapshot.context(team), starts
         self._periods = range(starts.start * SECOND, starts.stop * SECOND, starts.step * SECOND)
-        self._buckets = read_buckets(snapshot, team, queues, starts)
+        self._buckets = read_buckets(snapshot, team, [*queues, *self._context.aliases], starts)
+        for alias, queue in self._context.aliases.items():
+            for start, figures in self._buckets[alias].items():
+                self._buckets[queue][start] = added([figures, self._buckets[queue].get(start, {})])
         self._undeleted = Undeleted(snapshot, team, queues)
         self._lost = count_lost(snapshot, team, set(queues), self._undeleted.keys_with_gone, self._periods)
         self._dead_letter_queues = set(map(self._context.dead_letter_queue, self._context.queues))
@@ -109,6 +110,14 @@ class _TeamReports:
                 figures[name] = figures.get(name, 0) + number
         return series
 
+    def is_leftover(self, queue: Queue) -> bool:
+        """Whether stock spans named the queue only in part, and none of their messages is on it in the range.
+
+        Such a span may arrive before the record that gives its message's region and account.
+        """
+        is_partial = not all(queue) and self._context.facts(queue).only_observed
+        return is_partial and not any(self._buckets[queue].values())
+
     def report(self, queue: Queue, with_series: bool) -> QueueReport:
         facts, undeleted, series = self._context.facts(queue), self._undeleted, self._series(queue)
         whole, stuck, oldest = added(series.values()), undeleted.stuck_counts(queue), undeleted.oldest(queue)
@@ -125,6 +134,7 @@ class _TeamReports:
         )
         health, reason = health_of(queue, evidence, self._context)
         causes = [each.cause for each in dead_letters]
+        observed = self._context.observed_clients(queue)
         return QueueReport(
             **_figures(whole),
             name=queue.name,
@@ -146,12 +156,8 @@ class _TeamReports:
                 Point(**_figures(series.get(start, {})), time=iso(start * SECOND))
                 for start in (self._starts if with_series else ())
             ],
-            producers=[
-                ClientReport(each.service_name, each.service_version, iso(each.last_seen))
-                for each in facts.clients
-                if each.role == "producer"
-            ],
-            consumers=_consumers(facts, whole),
+            producers=producers_of(facts, observed, whole),
+            consumers=consumers_of(facts, observed, whole),
             failing_consumers=[
                 FailingConsumer(
                     each.service_name, each.service_version, each.last_error, iso(each.last_active)
@@ -168,6 +174,7 @@ class _TeamReports:
 
     def _names(self, problem: Problem, queue: Queue) -> bool:
         source = _queue_of(problem.queue, problem)
+        source = self._context.aliases.get(source, source)
         return source._replace(name=queue.name) == queue or (
             problem.queue != queue.name and self._context.dead_letter_queue(source) == queue
         )
@@ -175,24 +182,6 @@ class _TeamReports:
 
 def _queue_of(name: str, located: Caveat | Problem) -> Queue:
     return Queue(name, located.region or "", located.account or "")
-
-
-def _consumers(facts: QueueFacts, counts: Counter[str]) -> list[ConsumerReport]:
-    deliveries, failed = by_version(counts, "deliveries"), by_version(counts, "failed")
-    return [
-        ConsumerReport(
-            each.service_name,
-            each.service_version,
-            iso(each.last_seen),
-            iso(each.first_seen),
-            deliveries[each.service_name, each.service_version],
-            failed[each.service_name, each.service_version],
-            each.last_error,
-            iso(time) if (time := each.last_error_at or each.last_failed_poll) else None,
-        )
-        for each in facts.consumers
-        if each.last_seen
-    ]
 
 
 def _figures(counts: Mapping[str, int]) -> dict[str, int]:

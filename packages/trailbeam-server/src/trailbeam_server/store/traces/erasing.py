@@ -71,7 +71,13 @@ def traces_touching(connection: Connection, team: str, steps: Collection[Step | 
     link_ids = list(
         {id_of(delivery_link(step.handle)) for step in steps if isinstance(step, Step) and step.handle}
     )
-    containing = list({step.trace_id for step in steps if step.parent_span_id})
+    containing = list(
+        {
+            step.trace_id
+            for step in steps
+            if (step.in_trace if isinstance(step, Step) else step.parent_span_id)
+        }
+    )
     rows = [
         *rows_for(connection, LINKS, link_ids, team=team),
         *rows_for(connection, STORED, containing, team=team),

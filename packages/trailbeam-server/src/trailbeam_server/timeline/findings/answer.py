@@ -2,9 +2,11 @@
 
 from ..ordering.history import OrderedHistory
 from ..rules import delivery_checks
+from ..rules.observed import is_left_to_stock_spans
 from ..rules.state import reply_is_rejected
 from ..rules.stuck import may_be_dead_lettered
 from ..rules.symptoms import real_successes
+from . import observed
 from .definition import Message
 from .definitions.redelivered_after_delete import keeps_returning
 from .explain import Explained
@@ -39,13 +41,15 @@ def _deliveries(message: Message) -> str:
     if digest.only_sent:
         age = elapsed(digest.first_seen, message.context.now)
         return f"Sent to {source} {age} ago, with no recorded receive"
-    return f"No receive is recorded on {source}"
+    return observed.what_was_observed(digest) or f"No receive is recorded on {source}"
 
 
 def _where_now(message: Message, history: OrderedHistory) -> str:
     digest, work = message.digest, message.work
     if work.continued_as:
         return continuation(message)
+    if is_left_to_stock_spans(digest):
+        return observed.whereabouts(digest)
     if message.stuck is None:
         return _once_deleted(message)
     if message.stuck_reason == "gone":
@@ -60,6 +64,8 @@ def _where_now(message: Message, history: OrderedHistory) -> str:
         return "a consumer stopped reporting and later polls did not return it, so it was probably deleted"
     if digest.only_sent:
         return _before_any_receive(message)
+    if digest.observed and digest.spans.keys() == {"send"}:
+        return observed.whereabouts(digest)
     if not digest.by_queue:
         return "a consumer had it, but the record of that receive is missing"
     if message.stuck_reason == "unobserved":

@@ -8,6 +8,7 @@ from typing import Literal
 from ..rules.context import ReadContext
 from ..rules.delivery import Delivery
 from ..rules.digest import Digest
+from ..rules.observed import observed_failures
 from ..rules.state import recorded_state
 from ..rules.symptoms import UNCOUNTED_WORK, is_clean, real_successes, shared_symptoms
 from .definition import Definition, Message
@@ -61,6 +62,8 @@ def uneventful_stage(digest: Digest) -> Literal["in_flight", "healthy"] | None:
     """
     sends = digest.sends
     if len(digest.by_queue) != 1 or digest.dlq_sources or digest.refused or len(sends) > 1:
+        return None
+    if digest.observed and observed_failures(digest):
         return None
     ((queue, on_queue),) = digest.by_queue.items()
     only = on_queue.last

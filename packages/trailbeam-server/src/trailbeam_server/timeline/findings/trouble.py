@@ -15,6 +15,7 @@ from ..rules.context import ReadContext
 from ..rules.delivery import Delivery
 from ..rules.digest import Digest, QueueDeliveries
 from ..rules.links import first_received
+from ..rules.observed import observed_failures
 from ..rules.symptoms import real_successes
 from .definition import Message
 from .detect import causes_of, recorded_codes, symptoms
@@ -48,6 +49,7 @@ class Trouble(NamedTuple):
     succeeded_twice: bool = False
     only_deleted: bool = False  # its consumer reports no outcomes
     send_refused: bool = False
+    observed: bool = False  # only stock spans show its failures
 
     def for_key(self) -> "Trouble":
         limit = MAX_FAILURES_IN_KEY if len(self.failed_on) > 1 else 0
@@ -116,6 +118,8 @@ def trouble_from(digest: Digest, finding: str) -> tuple[Trouble, Failures]:
     """Describes a message whose leading cause is this finding."""
     definition, on_source = DEFINITIONS[finding], digest.by_queue.get(digest.source_queue)
     code = definition.problem or finding
+    if finding == HANDLER_FAILED and not digest.count_of(finding) and observed_failures(digest):
+        return _observed_trouble(digest)
     if on_source is None:
         send = digest.sends[0] if digest.unsent else None
         trouble, failures = _undelivered(digest)
@@ -139,6 +143,19 @@ def trouble_from(digest: Digest, finding: str) -> tuple[Trouble, Failures]:
             failures = Failures(*times, failures.times)
     location = example.error_location if example else None
     return trouble._replace(cause=cause, finding=finding, error_location=location), failures
+
+
+def _observed_trouble(digest: Digest) -> tuple[Trouble, Failures]:
+    """Describes a message by the error of its latest failed stock span."""
+    failures = observed_failures(digest)
+    cause = Cause(HANDLER_FAILED, failures[-1].last.error_type)
+    alike = [each for each in failures if each.last.error_type == cause.error_type]
+    failed_on: Counter[Release] = Counter()
+    for each in alike:
+        failed_on[_release_of(each.last)] += each.spans
+    releases = tuple(sorted(failed_on.items(), key=repr))
+    trouble = Trouble(cause, finding=HANDLER_FAILED, failed_on=releases, observed=True)
+    return trouble, Failures(min(each.first.time for each in alike), alike[-1].last.time, failed_on.total())
 
 
 def trouble_without_cause(digest: Digest, findings: Sequence[str] = ()) -> tuple[Trouble, Failures]:

@@ -69,6 +69,10 @@ class QueueClient(Struct, omit_defaults=True):
     via_lambda: bool = False
 
     @property
+    def release(self) -> tuple[str | None, str | None]:
+        return self.service_name, self.service_version
+
+    @property
     def failing_since(self) -> int:
         return max(self.last_seen, self.first_failed_poll or self.first_seen)
 
@@ -128,6 +132,19 @@ class QueueFacts(Struct, omit_defaults=True):
         """Whether the queue has been deleted, and nothing was ever recorded on it."""
         return self.aws is not None and self.aws.deleted_at is not None and not self.has_records
 
+    # Those that stock spans show. They report no polls, so the rules about consumers leave them out.
+    observed_clients: list[QueueClient] = []
+
+    @property
+    def only_observed(self) -> bool:
+        """Whether nothing but stock spans has named the queue."""
+        observed = self.observed_clients
+        return bool(observed) and self == QueueFacts(self.settings, observed_clients=observed)
+
+    @property
+    def observed_consumers(self) -> list[QueueClient]:
+        return [each for each in self.observed_clients if each.role == "consumer"]
+
     @property
     def consumers(self) -> list[QueueClient]:
         return [each for each in self.clients if each.role == "consumer"]
@@ -146,13 +163,18 @@ class QueueFacts(Struct, omit_defaults=True):
 
     def note_step(self, step: Step) -> None:
         if role := ROLES.get(step.kind):
-            self._note_client(role, step, step.time, step.time).via_lambda |= step.via_lambda
-            self._sort_clients()
+            _note_client(self.clients, role, step, step.time, step.time).via_lambda |= step.via_lambda
+            _sort_clients(self.clients)
         if step.kind == "receive" and step.sent_timestamp_ms is not None:
             # A wrong SentTimestamp in the future would otherwise stay the newest for good.
             sent = min(step.sent_timestamp_ms * MILLISECOND, step.time + MAX_CLOCK_SKEW)
             poll = Poll(sent, step.time, short_id(step.client_id))
             self.newest_receive = max(poll, self.newest_receive or poll)
+
+    def note_observed(self, step: Step) -> None:
+        role: Role = "producer" if step.operation == "send" else "consumer"
+        _note_client(self.observed_clients, role, step, step.time, step.time)
+        _sort_clients(self.observed_clients)
 
     def note_lambda_waits(self, receives: Iterable[Step]) -> None:
         waits = {
@@ -176,7 +198,7 @@ class QueueFacts(Struct, omit_defaults=True):
         if status.kind != "polls" or (status.consumer_state and not status.polls):
             return
         if 0 < status.polls <= status.failed_polls:
-            client = self._note_client("consumer", status, start, 0)
+            client = _note_client(self.clients, "consumer", status, start, 0)
             if end > client.last_seen:
                 was_failing = (client.last_failed_poll or 0) > client.last_seen
                 client.first_failed_poll = (
@@ -184,14 +206,14 @@ class QueueFacts(Struct, omit_defaults=True):
                 )
             client.last_failed_poll = max(end, client.last_failed_poll or 0)
         else:
-            client = self._note_client("consumer", status, start, end)
+            client = _note_client(self.clients, "consumer", status, start, end)
             # A few polls over a long period, as in a frozen Lambda environment, do not fill it.
             steady = end - start <= max(1, status.polls) * MINUTE
             self.activity = self.activity.including([(start if steady else end, end)])
         latest_error = client.last_error_at or 0, client.last_error or ""
         if status.failed_polls and (end, status.error_type or "") > latest_error:
             client.last_error_at, client.last_error = end, status.error_type
-        self._sort_clients()
+        _sort_clients(self.clients)
         if status.last_empty_long_poll:
             began = min(status.last_empty_long_poll, status.end) - (status.end - end)
             poll = Poll(None, began, short_id(status.client_id))
@@ -229,25 +251,29 @@ class QueueFacts(Struct, omit_defaults=True):
             if not process.stopped:
                 self.untracked_until = max(self.untracked_until, min(process.last_report, process.heard))
 
-    def _note_client(self, role: Role, record: Step | Status, first: int, last: int) -> QueueClient:
-        key = role, record.service_name, record.service_version
-        for client in self.clients:
-            if (client.role, client.service_name, client.service_version) == key:
-                client.first_seen = min(client.first_seen, first)
-                client.last_seen = max(client.last_seen, last)
-                break
-        else:
-            client = QueueClient(*key, first, last)
-            self.clients.append(client)
-        return client
 
-    def _sort_clients(self) -> None:
-        self.clients.sort(
-            key=lambda each: (
-                -each.last_active,
-                each.service_name or "",
-                each.service_version or "",
-                each.role,
-            )
+def _note_client(
+    clients: list[QueueClient], role: Role, record: Step | Status, first: int, last: int
+) -> QueueClient:
+    key = role, record.service_name, record.service_version
+    for client in clients:
+        if (client.role, client.service_name, client.service_version) == key:
+            client.first_seen = min(client.first_seen, first)
+            client.last_seen = max(client.last_seen, last)
+            break
+    else:
+        client = QueueClient(*key, first, last)
+        clients.append(client)
+    return client
+
+
+def _sort_clients(clients: list[QueueClient]) -> None:
+    clients.sort(
+        key=lambda each: (
+            -each.last_active,
+            each.service_name or "",
+            each.service_version or "",
+            each.role,
         )
-        del self.clients[MAX_CLIENTS:]
+    )
+    del clients[MAX_CLIENTS:]

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from .times import without_skew
 
-Kind = Literal["send", "receive", "delete", "change_visibility", "outcome", "handling"]
+Kind = Literal["send", "receive", "delete", "change_visibility", "outcome", "handling", "observed"]
+Operation = Literal["send", "receive", "process", "other"]
 Result = Literal["ok", "error", "unknown"]
 Outcome = Literal["success", "error", "item_failure", "item_failure_ignored", "invalid_response", "timeout"]
 HandlingState = Literal["skipped", "open"]
@@ -25,6 +26,10 @@ class Queue(NamedTuple):
     def may_be(self, other: "Queue") -> bool:
         """Whether the two may be one queue: they have the same name, and no known part differs."""
         return all(not own or not its or own == its for own, its in zip(self, other, strict=True))
+
+    def completes(self, other: "Queue") -> bool:
+        """Whether this is the other with more of its region and account known."""
+        return self != other and all(its in ("", own) for own, its in zip(self, other, strict=True))
 
     def fits(self, name: str | None, region: str | None, account: str | None) -> bool:
         """Whether this queue matches a filter, in which None matches anything.
@@ -102,6 +107,12 @@ class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     sns_message_id: str | None = None
     topic_arn: str | None = None
     event_id: str | None = None
+    operation: Operation | None = None  # of an `observed` step: see `observed.py`
+
+    @property
+    def in_trace(self) -> bool:
+        """Whether it belongs to one of the application's traces."""
+        return self.parent_span_id is not None or self.kind == "observed"
 
     @property
     def time(self) -> int:

@@ -6,11 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..model.step import Step
+from ..model.step import Step, by_end
 from ..rules.context import ReadContext
 from ..rules.delivery import Delivery
 from ..rules.delivery_checks import began, same_process
 from ..rules.digest import Digest, numbered_deliveries
+from ..rules.observed import is_duplicate
 from ..rules.state import state_of, time_is_up
 from .order import order_of
 from .sources import Source
@@ -61,7 +62,13 @@ class OrderedHistory:
             delivery.handle: number for number, delivery in enumerate(self.deliveries, 1)
         }
         self.inferences = list(self._infer())
-        self.events: list[int | Inference] = []  # in display order; a step is given by its position
+        observed = (step for step in records if step.kind == "observed") if digest.observed else ()
+        self.observed = sorted(
+            (step for step in observed if not is_duplicate(step, digest)), key=_sends_first
+        )
+        # In display order. An observed step is given as itself, and any other by its position.
+        self.events: list[int | Inference | Step] = []
+        self._observed_ids: dict[tuple[bytes, bytes], str] = {}
         self.step_ids: list[str] = []  # by position
         self._number_events()
 
@@ -69,6 +76,8 @@ class OrderedHistory:
         return self._positions[step.trace_id, step.span_id]
 
     def event_id(self, step: Step) -> str:
+        if step.kind == "observed":
+            return self._observed_ids[step.trace_id, step.span_id]
         return self.step_ids[self.position(step)]
 
     def proven_before(self, a: Step, b: Step) -> bool:
@@ -162,13 +171,24 @@ class OrderedHistory:
         by_next_delivery: dict[int | None, list[Inference]] = {}
         for inference in self.inferences:
             by_next_delivery.setdefault(inference.before_delivery, []).append(inference)
+        # Only clocks place the observed steps, which is no claim about order.
+        observed = self.observed[::-1]
         for position, step in enumerate(self.steps):
+            while observed and _sends_first(observed[-1]) < _sends_first(step):
+                self.events.append(observed.pop())
             if step.kind == "receive" and step.handle in self._numbers:
                 self.events += by_next_delivery.pop(self._numbers[step.handle], ())
             self.events.append(position)
         self.events += by_next_delivery.pop(None, ())
+        self.events += reversed(observed)
         for number, event in enumerate(self.events, 1):
             if isinstance(event, Inference):
                 event.id = f"e{number}"
+            elif isinstance(event, Step):
+                self._observed_ids[event.trace_id, event.span_id] = f"e{number}"
             else:
                 self.step_ids.append(f"e{number}")
+
+
+def _sends_first(step: Step) -> tuple[bool, tuple[int, int, bytes, bytes]]:
+    return "send" not in (step.kind, step.operation), by_end(step)

@@ -56,8 +56,8 @@ class Order(Struct):
 
 
 def order_of(records: Iterable[Step]) -> Order:
-    """Orders the steps of one message. `handling` records are left out."""
-    steps = sorted((step for step in records if step.kind != "handling"), key=by_end)
+    """Orders the steps of one message. `handling` records and observed steps are left out."""
+    steps = sorted((step for step in records if step.kind not in ("handling", "observed")), key=by_end)
     intervals = intervals_of(steps)
     graph, edges_by_source, removed = acyclic_graph(len(steps), edge_sets_of(intervals))
     shown, earlier, after, sizes = [], [], [], []

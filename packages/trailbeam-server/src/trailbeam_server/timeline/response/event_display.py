@@ -17,6 +17,12 @@ SOURCE_NAMES: dict[Source, str] = {
     "sqs_timestamps": "SQS's timestamps",
 }
 _CALLS = {"send": "Send", "delete": "Delete", "change_visibility": "Visibility change"}
+_OPERATIONS = {
+    "send": "sent to",
+    "receive": "received from",
+    "process": "processed from",
+    "other": "a call to",
+}
 _FAILURES = {
     "error": "raised",
     "item_failure": "reported it as failed",
@@ -93,6 +99,21 @@ class EventWording:
         if step.visibility_timeout_s == 0:
             return "Released: visibility timeout set to 0", "plain"
         return f"Visibility timeout set to {duration(step.visibility_timeout_s * SECOND)}", "plain"
+
+
+def observed_display(step: Step, queue: str) -> StepDisplay:
+    """Words a stock span. It is never green, since it may have caught an error or covered a batch."""
+    label = f"Observed: {_OPERATIONS[step.operation or 'other']} {queue}"
+    details = ["stock span"]
+    if step.operation == "process" and step.start is not None:
+        details.append(f"ran for {duration(step.end - step.start)}")
+    if step.batch_size:
+        details.append(f"one span for {step.batch_size:,} messages")
+    if step.result == "error":
+        label += f", and failed: {step.error_type}" if step.error_type else ", and failed"
+    else:
+        details.append("status OK" if step.result == "ok" else "no error")
+    return StepDisplay(label, "bad" if step.result == "error" else "plain", _actor(step), tuple(details))
 
 
 def _outcome_label(step: Step) -> tuple[str, Tone]:

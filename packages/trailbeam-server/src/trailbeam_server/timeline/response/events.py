@@ -4,10 +4,11 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from ..model.step import BY_HANDLE_KINDS, HandlingState, Outcome, Result, Step
+from ..model.step import BY_HANDLE_KINDS, HandlingState, Operation, Outcome, Result, Step
 from ..model.times import iso
 from ..ordering.history import DeleteStatus, Inference, InferenceType, OrderedHistory
 from ..ordering.sources import Source, across_clocks, why
+from ..rules.observed import queue_of
 from ..rules.work import WorkStatus
 from .event_display import (
     AfterDisplay,
@@ -15,10 +16,12 @@ from .event_display import (
     InferenceDisplay,
     StepDisplay,
     after_display,
+    observed_display,
 )
 from .summary import Move, Process, Tag, moves_of
 
-StepType = Literal["sent", "received", "deleted", "visibility_changed", "outcome"]
+StepType = Literal["sent", "received", "deleted", "visibility_changed", "outcome", "observed"]
+SpanStatus = Literal["unset", "ok", "error"]
 STEP_TYPES: dict[str, StepType] = {
     "send": "sent",
     "receive": "received",
@@ -26,6 +29,7 @@ STEP_TYPES: dict[str, StepType] = {
     "change_visibility": "visibility_changed",
     "outcome": "outcome",
 }
+_SPAN_STATUSES: dict[Result, SpanStatus] = {"unknown": "unset", "ok": "ok", "error": "error"}
 
 
 class Span(Struct, omit_defaults=True, gc=False):
@@ -60,12 +64,12 @@ class After(Struct, gc=False):
 
 
 class StepEvent(Struct, tag_field="shape", tag="step", omit_defaults=True, gc=False):
-    """A recorded span."""
+    """A recorded span. One of type `observed` is a stock span, and has no group, order or delivery."""
 
     id: str
     type: StepType
     inferred: bool
-    group: int
+    group: int | None
     time: str
     start: str | None
     end: str
@@ -87,7 +91,9 @@ class StepEvent(Struct, tag_field="shape", tag="step", omit_defaults=True, gc=Fa
     sent_timestamp_ms: int | None = None
     first_receive_timestamp_ms: int | None = None
     result: Result | None = None
-    status: DeleteStatus | None = None
+    status: DeleteStatus | SpanStatus | None = None  # of a delete, or of an observed span
+    operation: Operation | None = None  # of an observed span, as is `service_name`
+    service_name: str | None = None
     outcome: Outcome | None = None
     error_type: str | None = None
     error_location: str | None = None
@@ -146,6 +152,8 @@ def events_of(history: OrderedHistory, work_status: WorkStatus) -> list[StepEven
     return [
         _inferred_event(history, wording, event, moves)
         if isinstance(event, Inference)
+        else _observed_event(history, event)
+        if isinstance(event, Step)
         else _step_event(history, wording, event, groups[event])
         for event in history.events
     ]
@@ -218,6 +226,36 @@ def _step_event(history: OrderedHistory, wording: EventWording, position: int, g
         parent_message_id=step.parent_message_id,
         dlq_source_queue=step.dlq_source_queue,
         key_id=step.key_id,
+        tags=[Tag(*pair) for pair in step.tags] or None,
+    )
+
+
+def _observed_event(history: OrderedHistory, step: Step) -> StepEvent:
+    queue, is_send, parent = queue_of(step, history.digest), step.operation == "send", step.parent_span_id
+    return StepEvent(
+        id=history.event_id(step),
+        type="observed",
+        inferred=False,
+        group=None,
+        time=iso(step.end),
+        start=None if step.start is None else iso(step.start),
+        end=iso(step.end),
+        start_unix_nano=None if step.start is None else str(step.start),
+        end_unix_nano=str(step.end),
+        start_observed=step.start is not None,
+        queue=queue,
+        span=Span(step.trace_id.hex(), step.span_id.hex(), parent.hex() if parent else None),
+        process_order=None,
+        after=[],
+        display=observed_display(step, queue),
+        producer=process_of(step) if is_send else None,
+        consumer=None if is_send else process_of(step),
+        service_name=step.service_name,
+        service_version=step.service_version,
+        status=_SPAN_STATUSES[step.result],
+        operation=step.operation,
+        error_type=step.error_type,
+        batch_size=step.batch_size,
         tags=[Tag(*pair) for pair in step.tags] or None,
     )
 

@@ -20,6 +20,7 @@ _NOUNS = {
     "outcome": ("outcome", "outcomes"),
     "deleted": ("delete", "deletes"),
     "sent": ("send", "sends"),
+    "observed": ("observed span", "observed spans"),
     "inference": ("inferred event", "inferred events"),
 }
 

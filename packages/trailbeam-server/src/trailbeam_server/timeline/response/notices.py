@@ -32,6 +32,7 @@ NoticeCode = Literal[
     "records_lost",
     "server_down",
     "consumer_went_silent",
+    "stock_spans",
 ]
 
 
@@ -41,7 +42,7 @@ class Notice(Struct, frozen=True):
 
 
 def notices_of(history: OrderedHistory) -> list[Notice]:
-    checks = _keys, _missing_steps, _unseen_move, _plain_reply, _order, _skew, _gaps, _silent_consumer
+    checks = _keys, _missing_steps, _unseen_move, _plain_reply, _order, _skew, _gaps, _silent_consumer, _stock
     return [notice for check in checks for notice in check(history)]
 
 
@@ -80,6 +81,8 @@ def _missing_steps(history: OrderedHistory) -> Iterator[Notice]:
             "steps_erased",
             f"Its earlier steps were erased by retention or `trailbeam forget`. By then it {ending}.",
         )
+    elif not history.sends and any(step.operation == "send" for step in history.observed):
+        yield Notice("send_not_observed", "Only a stock span shows its send, so nothing is ordered after it.")
     elif not history.sends:
         yield Notice(
             "send_not_observed",
@@ -130,6 +133,15 @@ def _silent_consumer(history: OrderedHistory) -> Iterator[Notice]:
         f"{who} without a clean exit, so its last records may be lost, including {lost}. "
         f"Other consumers have polled since, and none got this message.{or_moved}",
     )
+
+
+def _stock(history: OrderedHistory) -> Iterator[Notice]:
+    if history.observed:
+        yield Notice(
+            "stock_spans",
+            "Observed events are stock OpenTelemetry spans, placed by their hosts' clocks. They may be "
+            "sampled and have no receipt handle, so they prove no order, delivery or delete.",
+        )
 
 
 def _plain_reply(history: OrderedHistory) -> Iterator[Notice]:

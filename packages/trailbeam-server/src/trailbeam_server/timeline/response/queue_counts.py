@@ -3,10 +3,13 @@
 from math import log
 from typing import Literal
 
+from msgspec import json
+
 from ..findings import candidate_codes
 from ..model.times import LATEST, MILLISECOND
 from ..rules.delivery_checks import last_step_time
 from ..rules.digest import Digest
+from ..rules.observed import observed_alone, queue_of
 from ..rules.state import recorded_state
 from ..rules.symptoms import dominant_error
 
@@ -22,6 +25,7 @@ Counted = Literal[
     "lost",
 ]
 
+MAX_OBSERVED_COUNTED = 100  # of one message's spans that are alike
 # Durations are counted in bins that each grow by 4%, so a percentile is within 2% of the true value.
 BIN_GROWTH = 1.04
 _BINS_PER_LOG = 1 / log(BIN_GROWTH)
@@ -45,11 +49,28 @@ def counts_of(digest: Digest) -> list[tuple[str, str, int]]:
     """Returns a (queue, figure, time) for each figure that the message adds 1 to.
 
     A message counts once in each figure of a queue, however often it came back. A figure is one of
-    `Counted`, or a duration's bin such as `wait 17` or `handling 40`.
+    `Counted`, a duration's bin such as `wait 17` or `handling 40`, or one of `_observed_counts`.
     """
     counts = _recorded_counts(digest)
+    if digest.observed:
+        counts += _observed_counts(digest)
     if digest.latest_end > digest.last_seen:
         return [(queue, figure, min(time, digest.last_seen)) for queue, figure, time in counts]
+    return counts
+
+
+def _observed_counts(digest: Digest) -> list[tuple[str, str, int]]:
+    """Counts stock spans by operation and release, such as `observed_process ["billing","1.4"]`.
+
+    They are counted with their message, so that they are taken back if the SDK's record of them follows.
+    """
+    counts = []
+    for each in observed_alone(digest):
+        step, queue = each.last, queue_of(each.last, digest)
+        release = json.encode([step.service_name, step.service_version]).decode()
+        times = [each.first.time] + [step.time] * (min(each.spans, MAX_OBSERVED_COUNTED) - 1)
+        for figure in [f"observed_{step.operation}", *(["observed_failed"] if each.failed else [])]:
+            counts += [(queue, f"{figure} {release}", time) for time in times]
     return counts
 
 

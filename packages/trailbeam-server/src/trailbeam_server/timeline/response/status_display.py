@@ -1,6 +1,7 @@
 """A message's status in words: first what became of its work, then where the message is."""
 
 from ..rules.digest import Digest
+from ..rules.observed import is_left_to_stock_spans, last_processing, queue_of
 from ..rules.state import State
 from ..rules.stuck import Rule
 from ..rules.symptoms import real_successes
@@ -32,6 +33,8 @@ def status_display(digest: Digest, state: State, stuck: Rule | None, work: Work)
         return StatusDisplay("Not sent", "bad")
     if digest.unsent:
         return StatusDisplay("Send unconfirmed", "warn")
+    if digest.observed and is_left_to_stock_spans(digest):
+        return _observed(digest, work)
     location = _location(digest, state, stuck)
     result = _work(digest, stuck, work)
     if result is None or result.label == location.label:
@@ -46,6 +49,20 @@ def status_display(digest: Digest, state: State, stuck: Rule | None, work: Work)
     return StatusDisplay(
         result.label, result.tone, f"{where}: {location.detail}" if location.detail else where
     )
+
+
+def _observed(digest: Digest, work: Work) -> StatusDisplay:
+    step = last_processing(digest)
+    if step is None:
+        return StatusDisplay("Observed", "plain", "only in stock spans")
+    if step.result == "error":
+        failing = work.status == "failing"
+        return StatusDisplay(
+            "Possibly failing" if failing else "Last seen failing", "warn", "in a stock span"
+        )
+    if (queue := queue_of(step, digest)) != digest.source_queue:
+        return StatusDisplay("Probably dead-lettered", "warn", f"a stock span processed it on {queue}")
+    return StatusDisplay("Processed", "plain", "in a stock span")
 
 
 def _location(digest: Digest, state: State, stuck: Rule | None) -> StatusDisplay:

@@ -13,9 +13,11 @@ from .delivery import Delivery
 from .delivery_checks import awaits_outcome
 from .digest import Digest
 from .links import fifo_group
+from .observed import is_left_to_stock_spans
 from .state import lambda_deadline, recorded_state
 
 # Where a message stands by its own records alone.
+# `closed`: no delete is expected, as it is deleted, was never sent, or is left to stock spans.
 # `unmatched`: a later step shows that a consumer had it, but no receive is recorded.
 StoredStatus = Literal[
     "closed", "unreceived", "unmatched", "held", "held_by_lambda", "failing", "dead_lettered"
@@ -91,6 +93,8 @@ def stored_status_of(digest: Digest) -> tuple[StoredStatus, StuckColumns]:
     """Returns what the store keeps of a message, to decide its stuck reason at any later time."""
     latest = digest.latest
     first_seen, last_seen = digest.first_seen, digest.last_seen
+    if digest.observed and is_left_to_stock_spans(digest):
+        return "closed", StuckColumns(first_seen, last_seen, last_seen)
     if latest is None:
         if not digest.only_sent:
             return "unmatched", StuckColumns(first_seen, last_seen, first_seen, last_received=last_seen)

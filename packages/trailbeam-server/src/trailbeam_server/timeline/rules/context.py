@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from ..model.queue_facts import QueueFacts
+from ..model.queue_facts import QueueClient, QueueFacts
 from ..model.status import Gap
 from ..model.step import Queue
 from ..model.times import SECOND
@@ -81,8 +81,33 @@ class ReadContext(Struct, frozen=True, dict=True):
     @cached_property
     def known_queues(self) -> list[Queue]:
         """Every queue, sorted, including dead-letter queues that only a source's settings name."""
-        recorded = list(self.queues)
+        recorded = [queue for queue in self.queues if queue not in self.aliases]
         return sorted({*recorded, *filter(None, map(self.dead_letter_queue, recorded))})
+
+    @cached_property
+    def aliases(self) -> dict[Queue, Queue]:
+        """Maps a queue that stock spans name without its region or account to the only one that it can be."""
+        found = {}
+        for queue, facts in self.queues.items():
+            if not all(queue) and facts.only_observed:
+                fuller = [each for each in self._by_name[queue.name] if each.completes(queue)]
+                fullest = [each for each in fuller if not any(other.completes(each) for other in fuller)]
+                if len(fullest) == 1:
+                    found[queue] = fullest[0]
+        return found
+
+    def aliases_of(self, queue: Queue) -> list[Queue]:
+        return [each for each in self._by_name.get(queue.name, ()) if self.aliases.get(each) == queue]
+
+    def observed_clients(self, queue: Queue) -> list[QueueClient]:
+        """Returns the clients that stock spans show on the queue, under any of its aliases."""
+        found: dict[object, QueueClient] = {}
+        for name in (queue, *self.aliases_of(queue)):
+            for each in self.facts(name).observed_clients:
+                known = found.setdefault((each.role, each.release), structs.replace(each))
+                known.first_seen = min(known.first_seen, each.first_seen)
+                known.last_seen = max(known.last_seen, each.last_seen)
+        return list(found.values())
 
     @cached_property
     def _by_name(self) -> dict[str, list[Queue]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from ..model.observed import UNKNOWN_QUEUE, Observed, including
 from ..model.step import Kind, Queue, Step, by_end
 from ..model.times import LATEST, MILLISECOND
 from .delivery import Delivery, by_handle, delivery_rank, ends
@@ -51,26 +52,34 @@ class Digest(Struct, array_like=True, gc=False):
     # The times of the first and last failed outcome, by queue and error type.
     failure_times: dict[tuple[str, str], tuple[int, int]] = {}
     fingerprints: tuple[bytes, ...] = ()  # of its body, sorted: one for each hash key that its processes use
+    # Stock spans. They are not among `spans`, and place a queue only while no SDK has recorded a step on it.
+    observed: tuple[Observed, ...] = ()
+    observed_queues: tuple[str, ...] = ()
 
     def note(self, steps: Iterable[Step]) -> None:
         """Updates the fields that do not depend on which delivery a step belongs to."""
         spans, queues = self.spans, self.queues
         for step in steps:
             kind, queue, end = step.kind, step.queue, step.end
-            spans[kind] = spans.get(kind, 0) + 1
             if end > self.latest_end:
                 self.latest_end = end
             if (time := step.time) > self.last_seen:
                 self.last_seen = time
+            if step.service_name:
+                self.services.add(step.service_name)
+            if step.tags:
+                self.tags.update(step.tags)
+            if kind == "observed":
+                self._note_observed(step)
+                continue
+            if self.observed_queues:
+                self._drop_observed_queue(queue)
+            spans[kind] = spans.get(kind, 0) + 1
             if end <= self.earliest[0] and (end, queue) < self.earliest:
                 self.earliest = end, queue
             place = step.region, step.account
             if queue not in queues or place > queues[queue]:
                 queues[queue] = place
-            if step.service_name:
-                self.services.add(step.service_name)
-            if step.tags:
-                self.tags.update(step.tags)
             if (fingerprint := step.body_fingerprint) and fingerprint not in self.fingerprints:
                 self.fingerprints = tuple(sorted((*self.fingerprints, fingerprint))[:MAX_FINGERPRINTS])
             if step.result == "error" and kind not in self.refused:
@@ -102,6 +111,21 @@ class Digest(Struct, array_like=True, gc=False):
         if len(self.tags) > MAX_TAGS:
             self.tags = set(sorted(self.tags)[:MAX_TAGS])
 
+    def _note_observed(self, step: Step) -> None:
+        self.observed, name = including(self.observed, step), step.queue
+        if name in self.observed_queues:
+            self.queues[name] = max(self.queues[name], (step.region, step.account))
+        elif name not in self.queues and not (name == UNKNOWN_QUEUE and self.queues):
+            self._drop_observed_queue(name)
+            self.queues[name] = step.region, step.account
+            self.observed_queues = tuple(sorted((*self.observed_queues, name)))
+
+    def _drop_observed_queue(self, name: str) -> None:
+        """Makes way for a step that knows this queue better, or that knows any queue at all."""
+        for each in {name, UNKNOWN_QUEUE}.intersection(self.observed_queues):
+            del self.queues[each]
+        self.observed_queues = tuple(each for each in self.observed_queues if each in self.queues)
+
     def _note_failure(self, outcome: Step) -> None:
         times, key, time = self.failure_times, (outcome.queue, outcome.error_type or ""), outcome.time
         first, last = times.get(key, (time, time))
@@ -117,6 +141,9 @@ class Digest(Struct, array_like=True, gc=False):
     def source_queue(self) -> str:
         if self.sends:
             return self.sends[0].queue
+        if not self.spans and self.observed:
+            steps = (each.first for each in self.observed)
+            return min(steps, key=lambda s: (s.queue not in self.queues, s.operation != "send", s.end)).queue
         if not self.by_queue:
             return self.earliest[1]
         if len(self.by_queue) == 1 and not self.dlq_sources:
@@ -171,6 +198,8 @@ class Digest(Struct, array_like=True, gc=False):
     @property
     def only_sent(self) -> bool:
         """Whether every step is a send. Any other step shows that it was received."""
+        if self.observed and any(each.last.operation != "send" for each in self.observed):
+            return False
         return bool(self.sends) and len(self.spans) == 1
 
     @property
@@ -199,7 +228,9 @@ class Digest(Struct, array_like=True, gc=False):
     def recorded_first_seen(self) -> int:
         if self.sends:
             return self.sends[0].end
-        return self.earliest[0] if self.sent_timestamp_ms is None else self.sent_timestamp_ms * MILLISECOND
+        if self.sent_timestamp_ms is not None:
+            return self.sent_timestamp_ms * MILLISECOND
+        return min([self.earliest[0], *(each.first.end for each in self.observed)])
 
     def count_of(self, symptom: str) -> int:
         """Counts the deliveries that show the symptom, on every queue."""

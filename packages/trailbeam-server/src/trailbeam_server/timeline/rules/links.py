@@ -96,7 +96,7 @@ def fifo_group(digest: Digest) -> tuple[Queue, str] | None:
 
 def step_links(step: Step) -> list[tuple[str, int]]:
     """Returns the links that a step adds to its message. They never change."""
-    links = [(trace_link(step.trace_id), 0)] if step.parent_span_id else []
+    links = [(trace_link(step.trace_id), 0)] if step.in_trace else []
     if step.parent_message_id and step.kind == "send":
         links.append((children_link(step.parent_message_id), step.end))
     elif step.via_lambda and step.invocation_id and step.kind == "receive":

@@ -14,6 +14,7 @@ from .conditions import Condition, Range, StoredStatus
 from .context import ReadContext
 from .delivery import Delivery
 from .digest import Digest
+from .observed import is_left_to_stock_spans, last_processing
 from .replies import garbled_report, unclear_reply
 from .retries import is_dead_letter_copy, retries_of, task_id
 from .state import recorded_state
@@ -66,15 +67,20 @@ class Work(NamedTuple):
 _DONE = RecordedWork("done")
 _IN_FLIGHT = RecordedWork("outcome_due")
 _NOT_BEGUN = RecordedWork("not_done")
+_MAYBE_DONE = RecordedWork("maybe_done")
 # A producer whose send failed knows it, and may well have sent the work again.
 _UNSENT = RecordedWork("maybe_done")
 
 
 def recorded_work(digest: Digest) -> RecordedWork:
     """Sums up what the steps say about the work. This runs on every ingest."""
+    if digest.observed and is_left_to_stock_spans(digest):
+        return _observed_work(digest)
     if not digest.by_queue:
         if digest.unsent:
             return _UNSENT
+        if digest.observed and not digest.only_sent:
+            return _MAYBE_DONE
         return RecordedWork("dead_letter_copy") if digest.tags and is_dead_letter_copy(digest) else _NOT_BEGUN
     on_source = digest.by_queue.get(digest.source_queue) if len(digest.by_queue) == 1 else None
     if on_source and on_source.successes == on_source.deliveries == 1 and not on_source.symptoms:
@@ -101,6 +107,13 @@ def recorded_work(digest: Digest) -> RecordedWork:
         listed_as_failed=listed and not digest.count_of(RETURNED_AFTER_REPORT),
         may_continue=may_continue,
     )
+
+
+def _observed_work(digest: Digest) -> RecordedWork:
+    """A process span without an error is no success: most handlers catch their errors inside it."""
+    last = last_processing(digest)
+    result: WorkResult = "done" if _result_so_far(digest) == "done" else "maybe_done"
+    return RecordedWork(result, retrying=last is not None and last.result == "error")
 
 
 def _slow_delete(delivery: Delivery) -> tuple[int, int] | None:
@@ -185,6 +198,10 @@ def work_rules(
     if stored_status == "closed":
         if _may_have_moved(recorded, queue, context):
             return [WorkRule("unknown")]
+        if recorded.retrying:
+            # Its last stock span failed. The retry may not be sampled, so this cannot last.
+            failing = WorkRule("failing", (_still_working(queue, context),))
+            return [failing, *_once_deleted(recorded.result, queue, context)]
         return _once_deleted(recorded.result, queue, context)
     if recorded.listed_as_failed and stored_status != "dead_lettered" and ignores_failures(queue, context):
         return _once_deleted(recorded.result, queue, context)

@@ -20,6 +20,7 @@ const ICONS = {
   moved_to_dead_letter_queue: "stop",
   deleted_by_lambda: "delete",
   outcome_missing: "question",
+  observed: "eye",
 };
 
 /** @param {TimelineEvent} event @returns {Icon} */

@@ -136,7 +136,8 @@ export function lanesPicture(timeline, listRows, evidence) {
       "figcaption",
       h(
         "ul.legend",
-        key("call", "Call to SQS"),
+        steps.some(({ type }) => type !== "observed") && key("call", "Call to SQS"),
+        steps.some(({ type }) => type === "observed") && key("observed", "Stock span"),
         deliveries.length > 0 && key("in-flight", "In flight"),
         deliveries.some(({ delivery }) => delivery?.handling_started) && key("handler", "Handler running"),
         deliveries.some(overran) && key("overrun", "Past its visibility timeout"),
@@ -210,9 +211,10 @@ function drawTrack(track, at, evidence) {
     ),
     steps.map((step) => {
       const [start, end] = callOf(step);
+      const [tag, noun] = step.type === "observed" ? ["div.call.observed", "span"] : ["div.call", "call"];
       return (
         start < end &&
-        h("div.call", { ...between(at(start), at(end)), title: `This call took ${duration(end - start)}` })
+        h(tag, { ...between(at(start), at(end)), title: `This ${noun} took ${duration(end - start)}` })
       );
     }),
     steps.map((step) => evidence.watch(pin(step, at), [step])),

@@ -112,6 +112,7 @@ function stepRow(step, long) {
         ` ${display.label}.`,
       ),
     );
+  const observed = step.type === "observed";
   const url = apmUrl(step.span.trace_id, step.span.span_id);
   return h(
     "li.step",
@@ -129,7 +130,7 @@ function stepRow(step, long) {
     ),
     earlier,
     unlisted > 0 && h("p.reason", `And after ${count(unlisted, "more step")}.`),
-    !earlier.length && step.id !== "e1" && h("p.reason", "No step is known to be earlier."),
+    !earlier.length && step.id !== "e1" && !observed && h("p.reason", "No step is known to be earlier."),
     url &&
       h(
         "a.trace-link",
@@ -173,6 +174,7 @@ function recordedFacts(step, style) {
     ["Queue", step.queue],
     ["Clock against SQS's", offset && `${signed(offset.min_ms)} to ${signed(offset.max_ms)}`],
     ["Version", step.service_version],
+    ["Span status", step.type === "observed" && step.status],
     ["Error", step.error_type],
     ["Receive count", step.receive_count],
     ["Batch size", step.batch_size],

@@ -65,9 +65,10 @@ export class TraceLinks {
     const ends = type === "outcome" || (type === "received" && !this.#outcomes.has(delivery));
     const calls = ends ? this.#calls(delivery) : [];
     const inside = span.trace_stored && !(type === "outcome" && calls.length);
+    const shown = type === "observed" ? span.span_id : span.parent_span_id;
     return this.#line([
       ...calls,
-      ...(inside ? [this.#link("See its trace", span.trace_id, { span: span.parent_span_id })] : []),
+      ...(inside ? [this.#link("See its trace", span.trace_id, { span: shown })] : []),
     ]);
   }
 
@@ -76,6 +77,8 @@ export class TraceLinks {
    * @param {Finding} finding
    */
   ofFinding({ events }) {
+    const last = this.#events.get(events.at(-1) ?? "");
+    if (last?.type === "observed") return this.ofEvent(last);
     const delivery = events
       .map((id) => this.#events.get(id)?.delivery)
       .findLast((each) => this.#trees(each).length > 0 && this.#ending(each) !== "succeeded");

@@ -10,7 +10,7 @@ import { href } from "../router.js";
 import { placeOf } from "./links.js";
 
 /** @import {Column} from "../parts/table.js" */
-/** @import {ClientReport, QueueReport} from "#api" */
+/** @import {ClientReport, ConsumerReport, QueueReport} from "#api" */
 
 /** @param {QueueReport} queue @returns {Column<ClientReport>[]} */
 function serviceColumns(queue) {
@@ -20,7 +20,10 @@ function serviceColumns(queue) {
     {
       title: "Service",
       kind: "wide",
-      cell: ({ service_name: name }) => (name ? link(url(name), name) : "unnamed"),
+      cell: ({ service_name: name, observed }) => [
+        name ? link(url(name), name) : "unnamed",
+        observed && h("div.under", "Seen in stock spans, which may be sampled"),
+      ],
     },
     { title: "Version", cell: (client) => client.service_version },
   ];
@@ -46,6 +49,11 @@ export function failingPolls({ failing_consumers: failing }) {
   );
 }
 
+/** @param {ConsumerReport} consumer */
+const attempts = (consumer) => (consumer.observed ? consumer.process_spans : consumer.deliveries);
+/** @param {ConsumerReport} consumer */
+const failures = (consumer) => (consumer.observed ? consumer.failed_process_spans : consumer.failed);
+
 /** @param {QueueReport} queue */
 export function consumers(queue) {
   if (!queue.consumers.length) {
@@ -61,16 +69,26 @@ export function consumers(queue) {
       "Consumers",
       [
         ...serviceColumns(queue),
-        { title: "Deliveries", width: "6rem", kind: "number", cell: (each) => number(each.deliveries) },
-        { title: "Failed", width: "5rem", kind: "number", cell: (each) => number(each.failed) },
-        { title: "Failure rate", width: "15%", cell: (each) => rate(each.failed, each.deliveries) },
+        {
+          title: "Deliveries",
+          width: "6rem",
+          kind: "number",
+          cell: (each) => [number(attempts(each)), each.observed && h("div.under", "process spans")],
+        },
+        { title: "Failed", width: "5rem", kind: "number", cell: (each) => number(failures(each)) },
+        { title: "Failure rate", width: "15%", cell: (each) => rate(failures(each), attempts(each)) },
         {
           title: "Last polling error",
           cell: ({ last_error: error, last_error_at: at }) =>
             at && [error ?? "Unknown", h("div.under", time(at, "ago"))],
         },
         { title: "First seen", width: "7rem", kind: "number", cell: (each) => time(each.first_seen, "ago") },
-        { title: "Last poll", width: "7rem", kind: "number", cell: (each) => time(each.last_seen, "ago") },
+        {
+          title: "Last poll",
+          width: "7rem",
+          kind: "number",
+          cell: (each) => [time(each.last_seen, "ago"), each.observed && h("div.under", "last span")],
+        },
       ],
       queue.consumers,
     ),

@@ -1,12 +1,15 @@
 """The message expired, or its queue was emptied, with nothing to show that it was deleted."""
 
 from ...rules.digest import Digest
+from ...rules.observed import is_left_to_stock_spans
 from ...rules.state import recorded_state
 from ..definition import Definition, Explanation, FindingInput
 from ..whereabouts import how_it_left
 
 
 def _could_go(digest: Digest) -> bool:
+    if is_left_to_stock_spans(digest):
+        return False
     if not digest.by_queue:
         return not digest.unsent
     return recorded_state(digest) in ("processing", "not_deleted")

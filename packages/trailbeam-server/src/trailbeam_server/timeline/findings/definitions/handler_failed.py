@@ -5,9 +5,11 @@ from ...model.times import SECOND, iso
 from ...rules import delivery_checks
 from ...rules.delivery import Delivery
 from ...rules.links import failure_link
+from ...rules.observed import observed_failures
 from ...rules.retries import task_id
 from ...rules.symptoms import dominant_error
 from ..definition import Definition, DeliveryPair, Explanation, FindingInput
+from ..observed import explain_failures
 from ..phrases import (
     SEND_AGAIN,
     capitalized,
@@ -96,6 +98,8 @@ def _did_the_work(message: FindingInput, delivery: Delivery) -> bool:
 
 
 def _explain(message: FindingInput) -> Explanation:
+    if not message.showing(CODE):
+        return explain_failures(message)
     source = message.digest.source_queue
     every = [
         (pair, step) for pair in message.showing(CODE) if (step := delivery_checks.failure(pair.delivery))
@@ -145,5 +149,7 @@ FINDING = Definition(
     advice="Read the handler's log around these times, and fix what makes it fail.",
     failed_step=delivery_checks.failure,
     in_delivery=lambda delivery, _: delivery_checks.failure(delivery),
+    in_digest=observed_failures,
+    applies_to="any",
     explain=_explain,
 )

@@ -3,6 +3,7 @@
 from ...rules import delivery_checks
 from ...rules.delivery import Delivery
 from ...rules.digest import Digest
+from ...rules.observed import is_left_to_stock_spans
 from ..definition import Definition, Explanation, FindingInput, Message
 from ..phrases import deliveries, who
 from .stale_handle import kept_handles
@@ -18,7 +19,7 @@ def _left_undeleted(delivery: Delivery | None) -> bool:
 
 def _only_success_undeleted(digest: Digest) -> bool:
     # A dead-letter queue's consumer may only be looking.
-    if not _left_undeleted(digest.latest) or digest.in_dead_letter_queue:
+    if not _left_undeleted(digest.latest) or digest.in_dead_letter_queue or is_left_to_stock_spans(digest):
         return False
     return not _deleted_with_another_handle(digest)
 

@@ -99,6 +99,13 @@ def _by_default(message: FindingInput) -> Reason:
         others += ", or a Lambda event filter discarded it"
     if queue.endswith(".fifo"):
         others += ", or SQS dropped it as a duplicate"
+    if stock := sorted({each.service_name or "" for each in facts.observed_consumers}):
+        return Reason(
+            "",
+            f"{queue} is consumed by {listed(stock)}, seen only through stock OpenTelemetry spans, and none "
+            "names this message. Either it still waits, or its span was not sampled or has no message ID.",
+            f"Check the sampler of {listed(stock)}, and whether the work was done.",
+        )
     if facts.last_polled is None:
         return Reason(
             "",
