@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.node.programs import PACKAGE, environment, run
+from tests.support.collector import Collector
 
 MODULES = PACKAGE / "node_modules"
 SEND = """
@@ -74,6 +75,26 @@ def test_a_further_copy_of_the_aws_sdk_records_once_it_is_named(project, records
     assert records_its_send(
         bundle(project / "part.mjs", project / "part.cjs", "--minify", "--external:trailbeam")
     )
+
+
+def test_a_bundle_records_publishes_and_loads_no_client_that_the_program_lacks(project, moto_url, tmp_path):
+    (project / "publisher.mjs").write_text("""
+        import { SNS } from "@aws-sdk/client-sns";
+        import { instrument } from "trailbeam";
+        instrument();
+        const sns = new SNS({ endpoint: process.env.SQS_URL });
+        sns.createTopic({ Name: "bundled" })
+          .then(({ TopicArn }) => sns.publish({ TopicArn, Message: "x" }))
+          .then(({ MessageId }) => console.log(MessageId));
+    """)
+    program = bundle(project / "publisher.mjs", tmp_path / "app.cjs", "--minify")
+    with Collector() as collector:
+        message_id = run(
+            ["node", program], env=environment(moto_url, TRAILBEAM_ENDPOINT=collector.url)
+        ).strip()
+
+    assert [span["messaging.message.id"] for span in collector.spans("publish")] == [message_id]
+    assert "PutRule" not in program.read_text()
 
 
 def test_the_types_serve_both_module_systems(project):

@@ -20,7 +20,7 @@ export interface Options {
   serviceName?: string | undefined;
   /** OTEL_RESOURCE_ATTRIBUTES */
   resourceAttributes?: string | Readonly<Record<string, string>> | undefined;
-  /** The `SQSClient` class, or any one client, of each further copy of @aws-sdk/client-sqs. */
+  /** The class, or any one client, of each further copy of the AWS SDK's SQS, SNS or EventBridge client. */
   clients?: SqsCopy | readonly SqsCopy[] | undefined;
 }
 
@@ -39,7 +39,7 @@ export type Message =
 export type TagValue = string | number | bigint | boolean | null | undefined;
 
 /**
- * Starts recording the calls of every SQS client, old and new, in this thread.
+ * Starts recording the calls of every SQS, SNS and EventBridge client, old and new, in this thread.
  * A further call changes only the settings that it names. A wrong setting is logged, never thrown.
  */
 export function instrument(options?: Options): void;

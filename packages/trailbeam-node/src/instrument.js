@@ -6,7 +6,7 @@ const { isDeepStrictEqual } = require("node:util");
 const { NO_PROGRESS_TIMEOUT_MS, openExporters } = require("./export/exporter.js");
 const { forgetWarnings, guarded, warnOnce } = require("./guard.js");
 const awsSdk = require("./integrations/aws-sdk.js");
-const { cancelImportHook, whenSqsClientLoads } = require("./integrations/import-hook.js");
+const { cancelImportHook, whenClientsLoad } = require("./integrations/import-hook.js");
 const { Recorder } = require("./recording/recorder.js");
 const { SettingError, isDisabled, readSettings } = require("./settings.js");
 const { awaitWorkers, watchWorkers } = require("./export/worker-threads.js");
@@ -35,7 +35,7 @@ function activeRecorder() {
 function instrument(options) {
   if (turnOn(options) === false && givenClients.length === 0) {
     warnOnce(
-      "@aws-sdk/client-sqs is not where Trailbeam can load it; pass instrument({ clients: SQSClient })",
+      "@aws-sdk/client-sqs is not where Trailbeam can load it; name your clients, as in instrument({ clients: [SQSClient, SNSClient] })",
     );
   }
 }
@@ -53,9 +53,10 @@ function turnOn(options) {
     if (!active || Object.keys(settings).length > 0) apply((givenOptions = { ...givenOptions, ...settings }));
     givenClients = [...new Set([...givenClients, clients].flat())].filter(Boolean);
     if (!active) return undefined;
-    const patch = (/** @type {unknown} */ client) => guarded(() => awsSdk.patch(client, activeRecorder));
-    givenClients.forEach(patch);
-    return whenSqsClientLoads(patch);
+    /** @type {Parameters<typeof whenClientsLoad>[0]} */
+    const patch = (client, scope) => guarded(() => awsSdk.patch(client, activeRecorder, scope));
+    for (const client of givenClients) patch(client);
+    return whenClientsLoad(patch);
   });
 }
 

@@ -3,7 +3,7 @@
 
 const { guarded, warnOnce } = require("../guard.js");
 const { queueKey } = require("../sqs/queues.js");
-const { Losses, lossRecord, sum } = require("./losses.js");
+const { PUBLISHES, Losses, lossRecord, sum } = require("./losses.js");
 const { ExportRequest } = require("./otlp.js");
 const { PollReports } = require("./polls.js");
 const { countPendingSpans } = require("./worker-threads.js");
@@ -61,7 +61,7 @@ class ExportBuffer {
     }
     this.#records.push(record);
     this.#recordBytes += bytesOf(record);
-    if ("entries" in record) this.#countPending(record.queue, record.entries.length);
+    if ("entries" in record) this.#countPending(countedQueue(record), record.entries.length);
   }
 
   /**
@@ -71,7 +71,7 @@ class ExportBuffer {
   withdraw(record) {
     if (this.#records.lastIndexOf(record) < 0) return;
     record.withdrawn = true;
-    this.#countPending(record.queue, -record.entries.length);
+    this.#countPending(countedQueue(record), -record.entries.length);
   }
 
   /** @param {Loss} loss */
@@ -101,7 +101,7 @@ class ExportBuffer {
       }
       if (!("entries" in record)) request.addStatus(record);
       else if (!record.withdrawn && this.#addMessages(record, request)) {
-        const key = queueKey(record.queue);
+        const key = queueKey(countedQueue(record));
         contents.set(key, sum(spanCountOf(record), contents.get(key)));
       }
     }
@@ -126,7 +126,7 @@ class ExportBuffer {
     const before = request.spanCount;
     guarded(() => request.addMessages(record));
     if (request.spanCount > before) return true;
-    this.#countPending(record.queue, -record.entries.length);
+    this.#countPending(countedQueue(record), -record.entries.length);
     this.countLoss({ ...spanCountOf(record), cause: "not_encodable" });
     return false;
   }
@@ -154,11 +154,19 @@ class ExportBuffer {
 }
 
 /**
+ * Returns the queue under which a record is counted as pending or lost.
+ * @param {MessageRecord | StatusRecord} record
+ */
+function countedQueue(record) {
+  return record.kind === "publish" ? PUBLISHES : record.queue;
+}
+
+/**
  * @param {MessageRecord | StatusRecord} record
  * @returns {SpanCount}
  */
 function spanCountOf(record) {
-  const { queue, interval } = record;
+  const [queue, interval] = [countedQueue(record), record.interval];
   const spans = "entries" in record ? record.entries.length : 1;
   return { queue, startMs: interval.startMs, endMs: interval.endMs, spans };
 }

@@ -10,6 +10,8 @@ const { queueKey } = require("../sqs/queues.js");
 /** @typedef {SpanCount & { cause: string }} Loss */
 
 const MAX_QUEUES = 100;
+/** @type {Queue} Publishes are counted under this in place of a queue. No real queue has an empty name. */
+const PUBLISHES = { name: "", region: undefined, account: undefined };
 
 /**
  * @template {SpanCount} Count
@@ -35,7 +37,7 @@ class Losses {
   /** @param {Loss} loss */
   add(loss) {
     const fits = this.#byQueue.size < MAX_QUEUES || this.#byQueue.has(queueKey(loss.queue));
-    const queue = fits ? loss.queue : undefined;
+    const queue = fits || isOfPublishes(loss) ? loss.queue : undefined;
     const byCause = this.#byQueue.get(queueKey(queue)) ?? new Map();
     byCause.set(loss.cause, sum({ ...loss, queue }, byCause.get(loss.cause)));
     this.#byQueue.set(queueKey(queue), byCause);
@@ -54,8 +56,21 @@ class Losses {
  * @returns {StatusRecord}
  */
 function lossRecord(loss) {
-  const attributes = { "trailbeam.lost.spans": loss.spans, "trailbeam.lost.cause": loss.cause };
-  return { kind: "loss", queue: loss.queue, interval: loss, attributes };
+  const ofPublishes = isOfPublishes(loss);
+  const attributes = {
+    "trailbeam.lost.spans": ofPublishes ? 0 : loss.spans,
+    "trailbeam.lost.publishes": ofPublishes ? loss.spans : undefined,
+    "trailbeam.lost.cause": loss.cause,
+  };
+  return { kind: "loss", queue: ofPublishes ? undefined : loss.queue, interval: loss, attributes };
 }
 
-module.exports = { Losses, lossRecord, sum };
+/**
+ * Compares by name, since a worker thread's losses arrive as copies.
+ * @param {Loss} loss
+ */
+function isOfPublishes(loss) {
+  return loss.queue?.name === PUBLISHES.name;
+}
+
+module.exports = { PUBLISHES, Losses, lossRecord, sum };

@@ -42,12 +42,15 @@ const STATUS_CODE_ERROR = 2;
 const [INTERNAL, CLIENT, PRODUCER, CONSUMER] = [1, 3, 4, 5];
 const CONVENTIONS = {
   send: { type: "send", spanKind: PRODUCER },
+  publish: { type: "send", spanKind: PRODUCER },
   receive: { type: "receive", spanKind: CLIENT },
   delete: { type: "settle", spanKind: CLIENT },
   change_visibility: { type: "settle", spanKind: CLIENT },
   handling: { type: "process", spanKind: CONSUMER },
   outcome: { type: "process", spanKind: CONSUMER },
 };
+/** @type {Record<string, string>} `messaging.system`, for the operations that are not SQS's */
+const SYSTEMS = { Publish: "aws.sns", PublishBatch: "aws.sns", PutEvents: "aws.eventbridge" };
 
 // Allocating these for each request would cost more than filling them.
 const [request, shared] = [new ProtobufWriter(), new ProtobufWriter()];
@@ -62,12 +65,13 @@ class ExportRequest {
   /** @type {Map<string, { record: MessageRecord, bytes: Uint8Array }>} by kind */
   #latestHeads = new Map();
   #resourceSpans;
+  #scope = "trailbeam";
   #scopeSpans;
 
   constructor() {
     request.clear();
     this.#resourceSpans = request.begin(REQUEST.resourceSpans);
-    this.#scopeSpans = beginScope("trailbeam");
+    this.#scopeSpans = beginScope(this.#scope);
   }
 
   /** The bytes of its message spans, before compression. */
@@ -81,6 +85,7 @@ class ExportRequest {
    */
   addMessages(record) {
     const { interval, parent, attributes, entries } = record;
+    this.#enterScope(record.kind === "publish" ? "trailbeam.publish" : "trailbeam");
     this.#startShared(record);
     writeTimes(shared, interval);
     shared.string(SPAN.traceId, parent?.traceId ?? randomHex(32), "hex");
@@ -117,8 +122,7 @@ class ExportRequest {
    * @param {Settings} settings
    */
   body(settings) {
-    request.end(this.#scopeSpans);
-    const scopeSpans = beginScope("trailbeam.status");
+    this.#enterScope("trailbeam.status");
     for (const record of this.#statuses) {
       const span = request.begin(SCOPE_SPANS.spans);
       writeHead(request, record, record.kind, INTERNAL, currentIdentity());
@@ -128,13 +132,23 @@ class ExportRequest {
       request.string(SPAN.spanId, randomHex(16), "hex");
       request.end(span);
     }
-    request.end(scopeSpans);
+    request.end(this.#scopeSpans);
     writeResource(settings);
     request.end(this.#resourceSpans);
     // A copy, since zlib's result is a view of a larger block that the buffer's limit would not count.
     const body = new Uint8Array(gzipSync(request.bytes, { level: 2 }));
     request.clear();
     return body;
+  }
+
+  /**
+   * Has the next spans written under this scope. OTLP allows a scope to recur in a request.
+   * @param {string} name
+   */
+  #enterScope(name) {
+    if (name === this.#scope) return;
+    request.end(this.#scopeSpans);
+    [this.#scope, this.#scopeSpans] = [name, beginScope(name)];
   }
 
   /**
@@ -156,7 +170,7 @@ class ExportRequest {
     writeHead(shared, record, `${operation} ${queue.name}`, spanKind, interval.identity);
     writeAttributes(shared, {
       "trailbeam.order.scope": interval.identity.scope,
-      "messaging.system": "aws_sqs",
+      "messaging.system": SYSTEMS[operation] ?? "aws_sqs",
       "messaging.operation.type": type,
       "messaging.operation.name": operation,
     });

@@ -1,10 +1,12 @@
 "use strict";
-// Patches @aws-sdk/client-sqs. Its clients share no middleware stack, so a patched `send` adds our middleware
-// to each client on its next call. That also reaches clients that already exist, and the aggregated SQS class.
+// Patches the AWS SDK's clients for SQS, SNS and EventBridge. They share no middleware stack, so a patched
+// `send` adds our middleware to each client on its next call. That also reaches clients that already exist,
+// and the aggregated classes such as SQS.
 
-const { KINDS, SqsCall } = require("../sqs/call.js");
+const { KINDS, beginSqsCall } = require("../sqs/call.js");
 const { guarded, warnOnce } = require("../guard.js");
 const { isSuppressed } = require("../recording/otel-context.js");
+const { beginPublish } = require("../recording/publish-call.js");
 
 /** @typedef {() => import("../recording/recorder.js").Recorder | undefined} GetRecorder */
 /** @typedef {(args: any) => Promise<any>} Next */
@@ -12,24 +14,34 @@ const { isSuppressed } = require("../recording/otel-context.js");
 
 // The call is passed down in the arguments because, with `cacheMiddleware`, concurrent calls share one context.
 const CALL = Symbol("trailbeam.call");
+/** What is recorded, by service ID. Other services reuse the names Publish and PutEvents. */
+const SERVICES = new Map([
+  ["SQS", { operations: [...KINDS.keys()], begin: beginSqsCall }],
+  ["SNS", { operations: ["Publish", "PublishBatch"], begin: beginPublish }],
+  ["EventBridge", { operations: ["PutEvents"], begin: beginPublish }],
+]);
 
 /** @type {Map<object, () => void>} the patched prototypes, and how to restore each */
 const patched = new Map();
 const clientsWithMiddleware = new WeakSet();
 
 /**
- * Replaces `send` on the SQSClient class of one copy of the AWS SDK.
- * @param {any} copy an SQSClient class, a subclass, or a client
+ * Replaces `send` on one service's client class in one copy of the AWS SDK.
+ * @param {any} copy a class such as SQSClient, a subclass, or a client
  * @param {GetRecorder} getRecorder
+ * @param {{ allServices?: boolean }} [options] whether to patch the base class of all services instead
  */
-function patch(copy, getRecorder) {
+function patch(copy, getRecorder, { allServices } = {}) {
   let prototype = typeof copy === "function" ? copy.prototype : copy && Object.getPrototypeOf(copy);
   // Bundlers rename classes. SQSClient is the direct subclass of the base class of all services.
   const inheritsSend = (/** @type {object} */ below) => Object.getPrototypeOf(below)?.send;
   if (!prototype || !inheritsSend(prototype)) {
-    return warnOnce("the setting `clients` takes SQSClient classes or their clients; one is left out");
+    return warnOnce(
+      "the setting `clients` takes classes such as SQSClient, or their clients; one is left out",
+    );
   }
   while (inheritsSend(Object.getPrototypeOf(prototype))) prototype = Object.getPrototypeOf(prototype);
+  if (allServices) prototype = Object.getPrototypeOf(prototype);
   if (patched.has(prototype)) return;
   const own = Object.getOwnPropertyDescriptor(prototype, "send");
 
@@ -63,7 +75,7 @@ function unpatchAll() {
  */
 function addMiddleware(client, getRecorder) {
   clientsWithMiddleware.add(client);
-  if (client.config.serviceId !== "SQS") return;
+  if (!SERVICES.has(client.config?.serviceId)) return;
   // Innermost of its step, so the caller's own middleware sees the caller's input and output.
   const options = { priority: "low", override: true };
   const untracked = { count: 0 };
@@ -89,7 +101,8 @@ function addMiddleware(client, getRecorder) {
 function callMiddleware(client, getRecorder, untracked) {
   return (/** @type {Next} */ next, /** @type {{ commandName?: string }} */ context) => {
     const operation = String(context.commandName).replace(/Command$/, "");
-    if (!KINDS.has(operation)) return next;
+    const service = SERVICES.get(client.config.serviceId);
+    if (!service?.operations.includes(operation)) return next;
     return async (/** @type {any} */ args) => {
       if (!getRecorder()) return next(args);
       let /** @type {string | undefined} */ region;
@@ -98,12 +111,17 @@ function callMiddleware(client, getRecorder, untracked) {
       } catch {
         // The call itself is about to fail in the same way.
       }
-      const call = guarded(() => begin(getRecorder(), operation, args.input, region));
+      const recorder = getRecorder();
+      const call = guarded(() =>
+        recorder && args.input && !isSuppressed()
+          ? service.begin(recorder, operation, args.input, region)
+          : undefined,
+      );
       if (!call) return next(args);
       const untrackedBefore = untracked.count;
       let result;
       try {
-        result = await next({ ...args, input: call.input, [CALL]: call });
+        result = await next({ ...args, input: call.input, [CALL]: call.awsCall });
       } catch (error) {
         guarded(() => call.failed(error, untracked.count > untrackedBefore));
         throw error;
@@ -112,18 +130,6 @@ function callMiddleware(client, getRecorder, untracked) {
       return result;
     };
   };
-}
-
-/**
- * @param {ReturnType<GetRecorder>} recorder
- * @param {string} operation
- * @param {any} input
- * @param {string | undefined} region
- */
-function begin(recorder, operation, input, region) {
-  const address = input?.QueueUrl ?? input?.SourceArn;
-  const queue = typeof address === "string" && !isSuppressed() && recorder?.queue(address, region);
-  return recorder && queue ? new SqsCall(recorder, operation, queue, input) : undefined;
 }
 
 /** @param {Untracked} untracked */

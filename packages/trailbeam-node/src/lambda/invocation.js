@@ -102,6 +102,7 @@ class Invocation {
     const attributes = {
       "trailbeam.response_fault": result.fault?.text,
       "trailbeam.response_fault_code": result.fault?.code,
+      "trailbeam.has_failure_list": result.listed && true,
       "error.type": result.errorType,
       "trailbeam.error.location": "error" in ending ? locationOf(ending.error) : undefined,
     };

@@ -6,7 +6,7 @@
  * @property {string} outcome of the messages that the reply does not list as failed
  * @property {Fault | undefined} [fault]
  * @property {string} [errorType]
- * @property {Set<string> | undefined} [listed] the IDs of the messages that it lists as failed
+ * @property {Set<string> | undefined} [listed] the IDs that it lists as failed, if it has that list
  * @property {string} [listedOutcome]
  */
 /** @typedef {{ code: string, text: string }} Fault its text never quotes a value, which is the user's data */

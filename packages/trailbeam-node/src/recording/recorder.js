@@ -2,10 +2,11 @@
 // The state of recording in this thread. Every record reaches the exporter through it.
 
 const { Exporter } = require("../export/exporter.js");
+const { addEnvelopeIds } = require("../sqs/aws-envelopes.js");
 const { HandleCache, issuedHandle } = require("../sqs/handle-cache.js");
 const { parseQueue, queueFilter } = require("../sqs/queues.js");
 const { ClockOffset } = require("./clock-offset.js");
-const { BUILT_IN_KEY, Hasher } = require("./hashing.js");
+const { Hasher } = require("./hashing.js");
 const { Tagger } = require("./tags.js");
 const { OpenBlocks } = require("./work.js");
 
@@ -17,7 +18,6 @@ const MAX_CACHED_ADDRESSES = 1024;
 class Recorder {
   /** How many sends, deletes and other calls that are not polls await their answer. */
   callsUnderWay = 0;
-  #hasher;
   #isRecorded;
   /** @type {Map<string, { region: string | undefined, queue: Queue | undefined }>} */
   #queuesByAddress = new Map();
@@ -29,9 +29,9 @@ class Recorder {
   constructor(settings, previous) {
     /** @type {import("../settings.js").Settings} */
     this.settings = settings;
-    this.#hasher = new Hasher(settings.hashKey);
+    this.hasher = new Hasher(settings.hashKey);
     this.#isRecorded = queueFilter(settings.queues);
-    this.tagger = new Tagger(settings.tags, settings.hashKey === BUILT_IN_KEY ? undefined : this.#hasher);
+    this.tagger = new Tagger(settings.tags, this.hasher.hasOwnKey ? this.hasher : undefined);
     /** @type {HandleCache} */
     this.deliveries = previous?.deliveries ?? new HandleCache();
     /** @type {OpenBlocks} */
@@ -43,7 +43,7 @@ class Recorder {
   }
 
   /**
-   * Returns the queue at a URL or ARN, or undefined if it is not to be recorded.
+   * Returns the queue, topic or bus at a URL or ARN, or undefined if it is not to be recorded.
    * @param {string} address
    * @param {string} [region]
    */
@@ -59,12 +59,12 @@ class Recorder {
 
   /** @param {string} handle */
   hashHandle(handle) {
-    return this.#hasher.hash(issuedHandle(handle));
+    return this.hasher.hash(issuedHandle(handle));
   }
 
   /** @param {MessageRecord | StatusRecord} record */
   add(record) {
-    if ("entries" in record) record.attributes["trailbeam.key_id"] = this.#hasher.keyId;
+    if ("entries" in record) record.attributes["trailbeam.key_id"] = this.hasher.keyId;
     record.attributes["trailbeam.clock_offset.min_ms"] = this.clockOffset.minMs;
     record.attributes["trailbeam.clock_offset.max_ms"] = this.clockOffset.maxMs;
     this.exporter.buffer.add(record);
@@ -86,9 +86,9 @@ class Recorder {
   /**
    * Remembers a received message, and returns its delivery and its entry in the receive's record.
    * @param {Queue} queue
-   * @param {{ messageId: string, receiptHandle: string, attributes?: any, body?: unknown, messageAttributes?: unknown }} message
+   * @param {{ messageId: string, receiptHandle: string, attributes?: any, body?: unknown, md5OfBody?: unknown, messageAttributes?: unknown }} message
    */
-  addDelivery(queue, { messageId, receiptHandle, attributes: system, body, messageAttributes }) {
+  addDelivery(queue, { messageId, receiptHandle, attributes: system, body, md5OfBody, messageAttributes }) {
     const handleHash = this.hashHandle(receiptHandle);
     const bodyLength = typeof body === "string" ? body.length : undefined;
     // A FIFO receive that is retried with its ReceiveRequestAttemptId returns the same handles.
@@ -102,7 +102,9 @@ class Recorder {
       "trailbeam.receive_count": positive(system?.ApproximateReceiveCount),
       "trailbeam.sent_timestamp_ms": positive(system?.SentTimestamp),
       "trailbeam.first_receive_timestamp_ms": positive(system?.ApproximateFirstReceiveTimestamp),
+      "trailbeam.body_fingerprint": this.hasher.fingerprint(md5OfBody),
     };
+    addEnvelopeIds(attributes, body);
     const source = system?.DeadLetterQueueSourceArn;
     if (typeof source === "string") attributes["trailbeam.dlq_source_queue"] = parseQueue(source).name;
     this.addGroup(attributes, system?.MessageGroupId, system?.SequenceNumber);
@@ -119,7 +121,7 @@ class Recorder {
    */
   addGroup(attributes, group, sequenceNumber) {
     if (!group) return;
-    attributes["trailbeam.group_id"] = this.#hasher.hash(String(group));
+    attributes["trailbeam.group_id"] = this.hasher.hash(String(group));
     attributes["trailbeam.sequence_number"] = /^\d+$/.exec(String(sequenceNumber))?.[0];
   }
 }

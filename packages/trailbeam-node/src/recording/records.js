@@ -11,11 +11,11 @@
 /** @typedef {{ attributes: SpanAttributes, tags?: Tags | undefined }} Entry one message's part of a record */
 
 /**
- * One SQS call or outcome. It becomes one span for each entry.
+ * One call or outcome. It becomes one span for each entry.
  * @typedef {object} MessageRecord
- * @property {"send" | "receive" | "delete" | "change_visibility" | "handling" | "outcome"} kind
+ * @property {"send" | "publish" | "receive" | "delete" | "change_visibility" | "handling" | "outcome"} kind
  * @property {string} operation
- * @property {Queue} queue
+ * @property {Queue} queue of a publish, its topic or bus
  * @property {Interval} interval
  * @property {Parent | undefined} parent
  * @property {SpanAttributes} attributes those that all of its spans have

@@ -60,6 +60,7 @@ class Tagger {
     this.#rules = rules;
     this.#hashedKeys = new Set(rules.filter((rule) => rule.hashed).map((rule) => rule.key));
     this.#hasher = hasher;
+    this.hasRules = rules.length > 0;
     this.attributeNames = rules.flatMap((rule) => rule.attribute ?? []);
     const paths = rules.flatMap(({ path }) => (path ? [path] : []));
     this.#bodyReader = new BodyReader(paths, this.attributeNames);
@@ -71,7 +72,7 @@ class Tagger {
    * @param {any} attributes the message attributes, from the AWS SDK or a Lambda event
    */
   read(body, attributes) {
-    if (this.#rules.length === 0) return undefined;
+    if (!this.hasRules) return undefined;
     const { documents, ids, snsAttributes, hasKombuTypes } = this.#bodyReader.open(body);
     /** @type {Tags} */
     const tags = new Map();

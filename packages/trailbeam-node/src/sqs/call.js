@@ -2,14 +2,13 @@
 // Turns one SQS call, with its input and its response or error, into a record.
 
 const { removeAddedAttributes, addRequiredAttributes } = require("./attributes.js");
-const { beginCall } = require("../recording/process.js");
-const { classOf } = require("../guard.js");
-const { currentParent } = require("../recording/otel-context.js");
-const { currentWork } = require("../recording/work.js");
+const { AwsCall, copyEntries } = require("../recording/aws-call.js");
 
 /** @import { Shape } from "./attributes.js" */
 /** @import { Interval } from "../recording/process.js" */
-/** @import { Entry, SpanAttributes } from "../recording/records.js" */
+/** @import { Answer } from "../recording/aws-call.js" */
+/** @import { Recorder } from "../recording/recorder.js" */
+/** @import { Entry } from "../recording/records.js" */
 
 /** @typedef {"send" | "receive" | "delete" | "change_visibility" | "purge" | "redrive"} Kind */
 
@@ -27,58 +26,44 @@ const KINDS = new Map([
 ]);
 const MAX_SECONDS = 10 ** 9;
 
+/**
+ * Starts recording a call. Returns undefined if it is not to be recorded.
+ * @param {Recorder} recorder
+ * @param {string} operation one of KINDS
+ * @param {Shape} input
+ * @param {string | undefined} region
+ */
+function beginSqsCall(recorder, operation, input, region) {
+  const address = input.QueueUrl ?? input.SourceArn;
+  const queue = typeof address === "string" && recorder.queue(address, region);
+  return queue ? new SqsCall(recorder, operation, queue, input) : undefined;
+}
+
 class SqsCall {
-  /** @type {(number | undefined)[]} the status of each HTTP attempt, or undefined if it got no response */
-  #statuses = [];
-  /** @type {unknown} */
-  #dateHeader;
   #recorder;
   #operation;
   #kind;
   #queue;
   #callerInput;
   #requests;
-  #parent = currentParent();
-  /** @type {SpanAttributes} */
-  #attributes;
-  #stopTimer;
 
   /**
-   * @param {import("../recording/recorder.js").Recorder} recorder
-   * @param {string} operation one of KINDS
+   * @param {Recorder} recorder
+   * @param {string} operation
    * @param {import("./queues.js").Queue} queue
    * @param {Shape} input
    */
   constructor(recorder, operation, queue, input) {
-    const work = currentWork();
     this.#recorder = recorder;
     this.#operation = operation;
     this.#kind = /** @type {Kind} */ (KINDS.get(operation));
     this.#queue = queue;
-    // Copies, since a caller may reuse its objects while the call is under way.
+    // A copy, since a caller may reuse its objects while the call is under way.
     this.#callerInput = { ...input };
-    const requests = operation.endsWith("Batch") ? input.Entries : [input];
-    /** @type {Shape[]} */
-    this.#requests = Array.isArray(requests)
-      ? requests.filter(Boolean).map((request) => ({ ...request }))
-      : [];
+    this.#requests = operation.endsWith("Batch") ? copyEntries(input.Entries) : [this.#callerInput];
     this.input =
       this.#kind === "receive" ? addRequiredAttributes(input, recorder.tagger.attributeNames) : input;
-    this.#attributes = {
-      "faas.invocation_id": work?.invocation?.id,
-      "trailbeam.parent_message_id": this.#kind === "send" ? work?.messageId : undefined,
-    };
-    this.#stopTimer = beginCall();
-    if (this.#kind !== "receive") recorder.callsUnderWay += 1;
-  }
-
-  /**
-   * Notes one HTTP attempt.
-   * @param {{ statusCode?: number, headers?: Record<string, string> } | undefined} response
-   */
-  attempted(response) {
-    this.#statuses.push(response?.statusCode);
-    this.#dateHeader = response?.headers?.date ?? this.#dateHeader;
+    this.awsCall = new AwsCall(recorder, operation, this.#kind);
   }
 
   /**
@@ -86,7 +71,7 @@ class SqsCall {
    * @param {Shape} output
    */
   succeeded(output) {
-    const interval = this.#end();
+    const interval = this.awsCall.end();
     if (this.#kind === "receive") {
       const messages = output.Messages ?? [];
       try {
@@ -97,38 +82,30 @@ class SqsCall {
     } else if (this.#kind === "purge" || this.#kind === "redrive") {
       this.#recorder.add({ kind: this.#kind, queue: this.#queue, interval, attributes: {} });
     } else if (this.#operation.endsWith("Batch")) {
-      this.#recordBatch(interval, output);
+      const entryOf = (/** @type {Shape} */ request) =>
+        this.#entry(request, this.awsCall.answerFromBatch(request, output));
+      this.#record(interval, this.#requests.map(entryOf));
     } else {
-      this.#record(interval, [this.#entry(this.#callerInput, output, "ok")]);
+      this.#record(interval, [this.#entry(this.#callerInput, { result: "ok", response: output })]);
     }
   }
 
   /**
-   * Records the call as refused or, if SQS may have acted on any attempt, with an unknown result.
-   * @param {any} error
-   * @param {boolean} sawUntracked whether the client has meanwhile made a request that belongs to no known call
+   * Records a call that threw.
+   * @param {unknown} error
+   * @param {boolean} sawUntracked
    */
   failed(error, sawUntracked) {
-    const interval = this.#end();
-    // `Code` is the name that other AWS SDKs report, and `code` is the system's, such as ECONNRESET.
-    const code = [error?.Code, error?.syscall && error.code].find((text) => text && typeof text === "string");
-    const errorType = code ?? classOf(error);
-    if (this.#kind === "receive") return this.#recorder.countPoll(this.#queue, interval, { errorType });
-    // The caller's middleware can hide attempts from us. The AWS SDK's count alone is no proof of that:
-    // older clients also count an attempt that was never sent, for lack of credentials.
-    const unseen = sawUntracked && error?.$metadata?.attempts > this.#statuses.length;
-    const result = !unseen && this.#statuses.every(isRefusal) ? "error" : "unknown";
-    this.#record(
-      interval,
-      this.#requests.map((request) => this.#entry(request, {}, result, errorType)),
-    );
-  }
-
-  #end() {
-    if (this.#kind !== "receive") this.#recorder.callsUnderWay -= 1;
-    const interval = this.#stopTimer();
-    this.#recorder.clockOffset.measure(interval, this.#dateHeader);
-    return interval;
+    const interval = this.awsCall.end();
+    const answer = this.awsCall.answerFromError(error, sawUntracked);
+    if (this.#kind === "receive") {
+      this.#recorder.countPoll(this.#queue, interval, { errorType: answer.errorType });
+    } else {
+      this.#record(
+        interval,
+        this.#requests.map((request) => this.#entry(request, answer)),
+      );
+    }
   }
 
   /**
@@ -140,7 +117,7 @@ class SqsCall {
     // Without WaitTimeSeconds the queue's own setting applies, which shows only in how long the call took.
     const isLong = WaitTimeSeconds == null ? interval.endMs - interval.startMs >= 1000 : WaitTimeSeconds > 0;
     this.#recorder.countPoll(this.#queue, interval, { messages: messages.length, isLong });
-    this.#attributes["trailbeam.visibility_timeout_s"] = seconds(VisibilityTimeout);
+    this.awsCall.attributes["trailbeam.visibility_timeout_s"] = seconds(VisibilityTimeout);
     const entries = messages
       .filter((message) => message.MessageId && message.ReceiptHandle)
       .map((message) => ({
@@ -148,6 +125,7 @@ class SqsCall {
         receiptHandle: message.ReceiptHandle,
         attributes: message.Attributes,
         body: message.Body,
+        md5OfBody: message.MD5OfBody,
         messageAttributes: message.MessageAttributes,
       }))
       .map((message) => this.#recorder.addDelivery(this.#queue, message).entry);
@@ -156,58 +134,33 @@ class SqsCall {
 
   /**
    * @param {Interval} interval
-   * @param {Shape} output
-   */
-  #recordBatch(interval, output) {
-    const find = (/** @type {Shape[] | undefined} */ results, /** @type {string} */ id) =>
-      results?.find(({ Id }) => Id === id);
-    const earlierAttemptsRefused = this.#statuses.slice(0, -1).every(isRefusal);
-    const entries = this.#requests.map((request) => {
-      const success = find(output.Successful, String(request.Id));
-      if (success) return this.#entry(request, success, "ok");
-      const failure = find(output.Failed, String(request.Id));
-      // A failure that is SQS's own fault is no proof that nothing happened.
-      const isRefused = failure?.SenderFault === true && earlierAttemptsRefused;
-      return this.#entry(request, {}, isRefused ? "error" : "unknown", failure?.Code);
-    });
-    this.#record(interval, entries);
-  }
-
-  /**
-   * @param {Interval} interval
    * @param {(Entry | undefined)[]} found
    */
   #record(interval, found) {
-    const [kind, attributes, entries] = [
-      this.#kind,
-      this.#attributes,
-      found.filter((entry) => entry !== undefined),
-    ];
-    if (entries.length === 0 || kind === "purge" || kind === "redrive") return;
-    if (this.#statuses.length > 1) attributes["trailbeam.attempts"] = this.#statuses.length;
-    if (entries.length > 1 && kind !== "send") attributes["trailbeam.batch_size"] = entries.length;
-    const [operation, queue, parent] = [this.#operation, this.#queue, this.#parent];
-    this.#recorder.add({ kind, operation, queue, interval, parent, attributes, entries });
+    const [kind, entries] = [this.#kind, found.filter((entry) => entry !== undefined)];
+    if (kind === "purge" || kind === "redrive") return;
+    if (entries.length > 1 && kind !== "send")
+      this.awsCall.attributes["trailbeam.batch_size"] = entries.length;
+    this.awsCall.record(kind, this.#queue, interval, entries);
   }
 
   /**
    * Returns one message's part of a send, delete or visibility change.
    * @param {Shape} request
-   * @param {Shape} response
-   * @param {"ok" | "error" | "unknown"} result
-   * @param {string} [errorType]
+   * @param {Answer} answer
    * @returns {Entry | undefined}
    */
-  #entry(request, response, result, errorType) {
+  #entry(request, { result, errorType, response }) {
     const recorder = this.#recorder;
     if (this.#kind === "send") {
       const attributes = {
         "trailbeam.result": result,
         "error.type": errorType,
-        "messaging.message.id": response.MessageId,
+        "messaging.message.id": response?.MessageId,
+        "trailbeam.body_fingerprint": recorder.hasher.fingerprint(response?.MD5OfMessageBody),
         "trailbeam.delay_s": seconds(request.DelaySeconds),
       };
-      recorder.addGroup(attributes, request.MessageGroupId, response.SequenceNumber);
+      recorder.addGroup(attributes, request.MessageGroupId, response?.SequenceNumber);
       return { attributes, tags: recorder.tagger.read(request.MessageBody, request.MessageAttributes) };
     }
     if (!request.ReceiptHandle || typeof request.ReceiptHandle !== "string") return undefined;
@@ -228,17 +181,9 @@ class SqsCall {
   }
 }
 
-/**
- * Whether an HTTP status shows that SQS did nothing. After a timeout, a 5xx or a broken response, it may have acted.
- * @param {number | undefined} status
- */
-function isRefusal(status) {
-  return status !== undefined && status >= 300 && status < 500 && status !== 408;
-}
-
 /** @param {any} value */
 function seconds(value) {
   return Number.isInteger(value) && value >= 0 && value <= MAX_SECONDS ? Number(value) : undefined;
 }
 
-module.exports = { KINDS, SqsCall };
+module.exports = { KINDS, beginSqsCall };

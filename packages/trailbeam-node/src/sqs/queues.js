@@ -12,7 +12,8 @@
 function parseQueue(address, region) {
   const text = address.trim();
   const arn = text.split(":");
-  if (arn[0] === "arn" && arn.length === 6) return { name: arn[5], region: arn[3], account: arn[4] };
+  if (arn[0] === "arn" && arn.length === 6)
+    return { name: arn[5].replace(/^event-bus\//, ""), region: arn[3], account: arn[4] };
   const [name = "", account = ""] = text.split("/").filter(Boolean).reverse();
   return {
     name,

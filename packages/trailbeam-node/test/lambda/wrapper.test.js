@@ -68,6 +68,8 @@ test("each reply is read as Lambda would read it, and reaches Lambda unchanged",
       for (const span of collector.spans("outcome")) {
         assert.equal(span["trailbeam.response_fault_code"] ?? null, expected.fault_code);
         assert.equal(span["trailbeam.response_fault"] ?? null, expected.fault);
+        const hasList = Array.isArray(reply?.batchItemFailures);
+        if (source) assert.equal(span["trailbeam.has_failure_list"], hasList || undefined);
       }
     });
   }

@@ -73,9 +73,10 @@ function attributesOf(pairs) {
 function spansIn(body) {
   const [, [resource], scopeSpans] = readMessage(readMessage(gunzipSync(body))[1][0]);
   return scopeSpans
-    .flatMap((scoped) => readMessage(scoped)[2] ?? [])
     .map(readMessage)
-    .map((span) => ({
+    .flatMap(([, [scope], spans = []]) => spans.map((span) => [readMessage(scope), readMessage(span)]))
+    .map(([scope, span]) => ({
+      scope: String(scope[1][0]),
       ...attributesOf(readMessage(resource)[1]),
       ...attributesOf(span[9]),
       traceId: span[1][0].toString("hex"),
