@@ -16,8 +16,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from tests.support.otlp import as_json, as_protobuf, post
 from tests.support.processes import eventually
+from tests.support.server import serving
 from tests.support.steps import receive, send
 from trailbeam_server.api.server import MAX_HEAD_BYTES
+from trailbeam_server.api.service import Timeouts
 from trailbeam_server.ingest.limits import MAX_BYTES
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
@@ -116,7 +118,15 @@ def test_endless_headers_are_cut_off(api):
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
 
 
-def test_overload_pushes_back_and_passes(api):
+@pytest.fixture
+def patient_api(store):
+    with serving(store, timeouts=Timeouts(idle_s=60, slow_transfer_s=60)) as client:
+        yield client
+
+
+def test_overload_pushes_back_and_passes(patient_api):
+    api = patient_api
+
     def second_large_request():
         body = gzip.compress(b"{}".ljust(MAX_BYTES), 1)
         return api.post("/v1/traces", content=body, headers=JSON | {"content-encoding": "gzip"})
@@ -129,7 +139,9 @@ def test_overload_pushes_back_and_passes(api):
 
 
 @pytest.mark.sqlite
-def test_overload_is_kept_as_an_outage(api, store):
+def test_overload_is_kept_as_an_outage(patient_api, store, monkeypatch):
+    monkeypatch.setattr("trailbeam_server.store.uptime.BEAT_S", 0.5)
+    api = patient_api
     store.keep_uptime()
     body = gzip.compress(b"{}".ljust(MAX_BYTES), 1)
     with started_upload(api, MAX_BYTES, MAX_BYTES - 1):

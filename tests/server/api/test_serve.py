@@ -10,7 +10,7 @@ import sqlite3
 import ssl
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -95,9 +95,11 @@ def test_revoked_tokens_do_not_allow_listening_beyond_loopback(tmp_path, capsys)
 
 
 @contextmanager
-def process_serving(folder, **variables):
+def process_serving(folder, descriptors=None, **variables):
     environment = os.environ | {f"TRAILBEAM_{name.upper()}": str(value) for name, value in variables.items()}
     command = [sys.executable, "-m", "trailbeam_server", "serve", "--port", "0"]
+    if descriptors:
+        command = ["sh", "-c", f'ulimit -n {descriptors} && exec "$@"', "sh", *command]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, cwd=folder, env=environment, **options) as process:
         try:
@@ -162,6 +164,25 @@ def test_sigterm_finishes_the_request_under_way(tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["trailbeam.db"]
     with open_store(str(tmp_path / "trailbeam.db")) as store, store.read(["default"]) as reader:
         assert reader.totals().spans == {"send": 1}
+
+
+def test_more_clients_than_file_descriptors_stop_no_ingest_and_are_logged_once(tmp_path):
+    with process_serving(tmp_path, descriptors=100) as (process, url), ExitStack() as stack:
+        address = "127.0.0.1", httpx.URL(url).port
+        for sent in [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"?\r\n\r\n"] * 5 + [b""] * 110:
+            stack.enter_context(socket.create_connection(address)).sendall(sent)
+        post(url, [send(0)])
+        assert httpx.get(f"{url}/api/messages/m-1", timeout=60).status_code == 200
+        process.terminate()
+        grpc, invalid, full = process.stdout.read().splitlines()
+    assert "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf" in grpc
+    assert "Invalid HTTP request" in invalid
+    assert "50 connections are open" in full
+
+
+def test_old_sqlite_is_named(refusal, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    assert "Trailbeam needs 3.32 or later" in refusal()
 
 
 def field(number, content):

@@ -8,7 +8,7 @@ def test_refusals_in_beat_after_beat_are_one_outage(store):
     uptime.start()
     for refused in (True, True, True, False, True):
         if refused:
-            uptime.refused()
+            uptime.failed("the disk is full")
         uptime.beat()
     uptime.close()
     with store.database.reading() as connection:

@@ -1,10 +1,12 @@
 """The web application: ingest and the API on one port."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from functools import partial
+from functools import cache, partial
 
+import msgspec
 from starlette.applications import Starlette
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import MutableHeaders
@@ -22,12 +24,12 @@ from . import screen
 from .access import Authorizer
 from .endpoint import Endpoint
 from .endpoints import ENDPOINTS
-from .errors import LOGS_PATH, TRACES_PATH, ApiError, error_response, json_response
-from .executor import BoundedExecutor
+from .errors import JSON_TYPE, LOGS_PATH, TRACES_PATH, ApiError, error_response, json_response
 from .ingest_routes import IngestRoutes
 from .openapi import document
 from .parameters import check_names
 from .problems import IGNORE_PATH, ignoring
+from .reads import Reads
 from .service import Service
 from .session import session
 
@@ -56,17 +58,17 @@ def create_app(service: Service) -> Starlette:
     """Builds the application. The caller must still close the store."""
     authorizer = Authorizer(service)
     ingest_routes = IngestRoutes(service, authorizer)
-    reading = BoundedExecutor("read", threads=4, max_waiting=200)
+    reads = Reads(service.timeouts)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with closing(authorizer), closing(ingest_routes), closing(reading):
+        with closing(authorizer), closing(ingest_routes), closing(reads):
             yield
 
     async def openapi(request: Request) -> Response:
         # The document is the same for every team, but clients send `team` with every request.
         check_names((name for name, value in request.query_params.items() if value.strip()), ["team"])
-        return await reading.run(lambda: json_response(document(ENDPOINTS)))
+        return Response(await asyncio.to_thread(_openapi_json), media_type=JSON_TYPE)
 
     app = Starlette(
         routes=[
@@ -75,9 +77,9 @@ def create_app(service: Service) -> Starlette:
             Route("/v1/queues", ingest_routes.queues, methods=["POST"]),
             Route("/v1/sync", ingest_routes.sync, methods=["POST"]),
             Route("/session", partial(session, authorizer), methods=["POST", "DELETE"]),
-            Route(IGNORE_PATH, partial(ignoring, authorizer, reading), methods=["POST", "DELETE"]),
+            Route(IGNORE_PATH, partial(ignoring, authorizer, reads.searches), methods=["POST", "DELETE"]),
             Route("/api/openapi.json", openapi),
-            *(_route(endpoint, authorizer, reading) for endpoint in ENDPOINTS),
+            *(_route(endpoint, authorizer, reads) for endpoint in ENDPOINTS),
             *screen.routes(),
         ],
         middleware=[Middleware(_Guard, authorizer)],
@@ -85,11 +87,18 @@ def create_app(service: Service) -> Starlette:
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False
+    app.state.timeouts = service.timeouts
     return app
 
 
-def _route(endpoint: Endpoint, authorizer: Authorizer, reading: BoundedExecutor) -> Route:
-    async def respond(request: Request) -> Response:
+@cache
+def _openapi_json() -> bytes:
+    """Builds the document once, because anyone may ask for it, without a token."""
+    return msgspec.json.encode(document(ENDPOINTS))
+
+
+def _route(endpoint: Endpoint, authorizer: Authorizer, reads: Reads) -> Route:
+    async def respond(request: Request) -> ASGIApp:
         try:
             caller = await authorizer.caller(request, *endpoint.roles)
         except ApiError as error:
@@ -99,7 +108,8 @@ def _route(endpoint: Endpoint, authorizer: Authorizer, reading: BoundedExecutor)
 
         # A parameter of the path is never taken from the query.
         query = [pair for pair in request.query_params.multi_items() if pair[0] not in request.path_params]
-        return await reading.run(lambda: endpoint.respond(caller, [*query, *request.path_params.items()]))
+        work = partial(endpoint.respond, pairs=[*query, *request.path_params.items()])
+        return await reads.answer(request, caller, work, endpoint.lookup)
 
     return Route(endpoint.path.replace("{id}", "{id:any_text}"), respond, name=endpoint.name)
 

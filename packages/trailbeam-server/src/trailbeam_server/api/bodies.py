@@ -8,10 +8,9 @@ import msgspec
 from starlette.requests import Request
 
 from .errors import JSON_TYPE, ApiError, media_type
+from .service import Timeouts
 
 T = TypeVar("T")
-
-BODY_TIMEOUT_S = 60
 
 
 async def read_body(
@@ -20,18 +19,25 @@ async def read_body(
     """Returns the body. `reserve` is called with the size of each chunk, and may raise to refuse it."""
     if int(request.headers.get("content-length", 0)) > max_bytes:
         raise ApiError(413, too_large)
-    chunks, size = [], 0
+    timeouts: Timeouts = request.app.state.timeouts
+    loop = asyncio.get_running_loop()
+    chunks, size, deadline = [], 0, loop.time() + timeouts.transfer_s
     try:
-        async with asyncio.timeout(BODY_TIMEOUT_S):
+        async with asyncio.timeout(timeouts.idle_s) as timeout:
             async for chunk in request.stream():
                 size += len(chunk)
                 if size > max_bytes:
                     raise ApiError(413, too_large)
                 reserve(len(chunk))
                 chunks.append(chunk)
+                timeout.reschedule(min(deadline, loop.time() + timeouts.idle_s))
+        return b"".join(chunks)
     except TimeoutError:
-        raise ApiError(408, f"the body did not arrive within {BODY_TIMEOUT_S} s") from None
-    return b"".join(chunks)
+        cause = f"the body paused for {timeouts.idle_s:g} s, or took over {timeouts.transfer_s:g} s"
+        raise ApiError(408, cause, {"Connection": "close"}) from None
+    finally:
+        # An error's traceback would keep them after their reservation has ended.
+        chunks.clear()
 
 
 async def read_json(request: Request, shape: type[T], max_bytes: int) -> T:

@@ -9,7 +9,7 @@ from typing import Any, get_type_hints
 from msgspec import structs
 from starlette.responses import Response
 
-from trailbeam_server.store import Reader
+from trailbeam_server.store import ReadControl, Reader
 from trailbeam_server.store.tokens import Role
 
 from .csv_tables import CsvTable
@@ -26,6 +26,7 @@ class Caller:
     teams: tuple[str, ...]
     has_token: bool = False
     may_triage: bool = False
+    control: ReadControl | None = None
 
     def for_team(self, typed: str | None) -> "Caller":
         """Narrows the caller to the team that a request names, if it names one."""
@@ -39,7 +40,7 @@ class Caller:
         settings = self.service.settings
         if lambda_timeout_s is not None:
             settings = structs.replace(settings, lambda_timeout_s=lambda_timeout_s)
-        return self.service.store.read(self.teams, settings)
+        return self.service.store.read(self.teams, settings, control=self.control)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Endpoint:
     media_type: str = JSON_TYPE  # for any other, the answer is text
     public: Callable[[], Any] | None = None  # the answer to a caller without such a token
     csv: CsvTable | None = None  # its parameters must then include `format`
+    lookup: bool = False  # it reads a few rows by their keys, so it need not wait behind searches
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from trailbeam_server.param_types import SPAN_ID
+from trailbeam_server.store import Reader
 from trailbeam_server.store.reports import Loss, Outage, Totals
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.rules.context import DEFAULT_LAMBDA_TIMEOUT_S
@@ -25,8 +26,17 @@ class Config(Struct):
     max_receive_counts: dict[str, int]
 
 
+class WriteFailure(Struct):
+    cause: str
+    last_at: str
+    message: str  # for people
+
+
 class Health(Struct):
-    """A caller who has not signed in gets only the first four fields."""
+    """A caller who has not signed in gets only the first four fields.
+
+    `status` says only that the server answers. `write_failure` is set while its store takes no spans.
+    """
 
     status: Literal["ok"]
     product: Literal["trailbeam"]
@@ -34,6 +44,7 @@ class Health(Struct):
     sign_in_required: bool
     signed_in: bool | UnsetType = UNSET  # false on a server without tokens
     teams: list[str] | UnsetType = UNSET
+    write_failure: WriteFailure | UnsetType | None = UNSET
     ingest: IngestCounts | UnsetType = UNSET
     store: Totals | UnsetType = UNSET
     config: Config | UnsetType = UNSET
@@ -65,12 +76,31 @@ def health(caller: Caller, params: Parameters) -> Health:
             sign_in_required=False,
             signed_in=caller.has_token,
             teams=list(caller.teams),
+            write_failure=_write_failure(caller),
             ingest=caller.service.ingest.counts(caller.teams),
             store=reader.totals(),
-            config=Config(settings.stuck_after_s, timeout_s, dict(settings.max_receive_counts)),
+            config=Config(settings.stuck_after_s, timeout_s, _receive_limits(caller, reader)),
             losses=reader.losses(reader.now - RECENT),
             outages=reader.outages(reader.now - RECENT),
         )
+
+
+def _write_failure(caller: Caller) -> WriteFailure | None:
+    if (failure := caller.service.store.write_failure) is None:
+        return None
+    message = (
+        f"This server is refusing new records, because {failure.cause}. What it shows may be out of date."
+    )
+    return WriteFailure(failure.cause, iso(failure.time), message)
+
+
+def _receive_limits(caller: Caller, reader: Reader) -> dict[str, int]:
+    """Returns `--max-receive-count`, without the queues that may be another team's."""
+    limits = dict(caller.service.settings.max_receive_counts)
+    if not (limits and caller.has_token and reader.has_other_teams()):
+        return limits
+    own = {queue.name for team in caller.teams for queue in reader.context(team).queues}
+    return {name: limit for name, limit in limits.items() if name in own}
 
 
 def probe(caller: Caller, params: OneProbe) -> Probe:
@@ -83,6 +113,11 @@ def probe(caller: Caller, params: OneProbe) -> Probe:
 
 
 ENDPOINTS = [
-    Endpoint("/api/health", health, public=lambda: Health("ok", "trailbeam", VERSION, sign_in_required=True)),
-    Endpoint("/api/probes/{span_id}", probe, roles=("read", "ingest")),
+    Endpoint(
+        "/api/health",
+        health,
+        public=lambda: Health("ok", "trailbeam", VERSION, sign_in_required=True),
+        lookup=True,
+    ),
+    Endpoint("/api/probes/{span_id}", probe, roles=("read", "ingest"), lookup=True),
 ]

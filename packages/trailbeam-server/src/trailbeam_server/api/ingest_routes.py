@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from trailbeam_server.ingest.batch import Batch
@@ -20,14 +20,18 @@ from trailbeam_server.timeline.model.aws_readings import SyncReport
 
 from .access import Authorizer
 from .bodies import read_body, read_json
+from .connections import abort_connection
 from .errors import JSON_TYPE, PROTOBUF_TYPE, ApiError, json_response, media_type
 from .executor import BoundedExecutor
+from .memory_budget import MemoryBudget, Reservation
 from .queues import QueueChanges, Synced, Updated
 from .service import Service
 
 ENCODINGS = {PROTOBUF_TYPE: PROTOBUF, JSON_TYPE: JSON}
-# The total size of requests that are not yet committed. It fits the largest request beside usual traffic.
-MAX_PENDING_BYTES = MAX_BYTES * 3 // 2
+# The total size of requests that are not yet committed. A team's share fits the largest request beside its
+# usual traffic, and leaves room for the other teams.
+MAX_PENDING_BYTES = MAX_BYTES * 2
+MAX_PENDING_BYTES_PER_TEAM = MAX_BYTES * 3 // 2
 MAX_SETTINGS_BYTES = 2**20
 MAX_SYNC_BYTES = 4 * 2**20
 
@@ -40,7 +44,9 @@ class IngestRoutes:
         # Decoding holds the GIL, so a second thread would add memory and no speed.
         self._decoding = BoundedExecutor("decode", threads=1, max_waiting=2_000)
         self._settings = BoundedExecutor("settings", threads=1, max_waiting=8)
-        self._reserved = 0
+        self._pending = MemoryBudget(
+            MAX_PENDING_BYTES, MAX_PENDING_BYTES_PER_TEAM, service.timeouts.slow_transfer_s
+        )
 
     async def traces(self, request: Request) -> Response:
         return _answer(await self._store(request, batch_of), media_type(request), "rejectedSpans")
@@ -51,13 +57,13 @@ class IngestRoutes:
     async def _store(self, request: Request, decode: _Decode) -> Batch:
         [team] = (await self._authorizer.caller(request, "ingest")).teams
         try:
-            with self._reserving() as reserve:
-                batch = await self._read_batch(request, decode, reserve)
+            with self._pending.reservation(team, partial(abort_connection, request.scope)) as reservation:
+                batch = await self._read_batch(request, decode, reservation)
                 stored = await asyncio.wrap_future(self._service.store.submit(team, batch))
         except (ApiError, MalformedError, TooLargeError, UnavailableError) as error:
             self._service.ingest.refused(team, str(error))
             if isinstance(error, ApiError) and error.status == 503:
-                self._service.store.note_refusal()
+                self._service.store.note_refusal(team)
             raise
         self._service.ingest.accepted(team, batch, stored.inserted, stored.duplicates)
         return batch
@@ -65,7 +71,7 @@ class IngestRoutes:
     async def queues(self, request: Request) -> Response:
         [team] = (await self._authorizer.caller(request, "ingest")).teams
         changes = (await read_json(request, QueueChanges, MAX_SETTINGS_BYTES)).by_queue()
-        await self._settings.run(lambda: self._service.store.set_queue_settings(team, changes))
+        await self._settings.run(lambda: self._service.store.set_queue_settings(team, changes), team)
         return json_response(Updated(len(changes)))
 
     async def sync(self, request: Request) -> Response:
@@ -75,36 +81,32 @@ class IngestRoutes:
             await self._settings.run(lambda: self._service.store.record_sync(team, report, time.time_ns()))
         return json_response(Synced(time.time_ns()))
 
-    async def _read_batch(self, request: Request, decode: _Decode, reserve: Callable[[int], None]) -> Batch:
+    async def _read_batch(self, request: Request, decode: _Decode, reservation: Reservation) -> Batch:
         encoding = ENCODINGS.get(media_type(request))
         if encoding is None:
             raise ApiError(415, f"Content-Type must be {' or '.join(ENCODINGS)}")
         compression = request.headers.get("content-encoding", "").strip().lower()
         if compression not in ("", "identity", *COMPRESSIONS):
             raise ApiError(415, f"Content-Encoding must be {' or '.join(COMPRESSIONS)}, or absent")
-        body = await read_body(request, MAX_BYTES, str(too_many_bytes()), reserve)
+        try:
+            body = await read_body(
+                request, MAX_BYTES, str(too_many_bytes()), partial(self._reserve, reservation)
+            )
+        except ClientDisconnect:
+            if not reservation.dropped:
+                raise
+        if reservation.dropped:
+            raise ApiError(503, "an unfinished upload was dropped, because other requests needed its memory")
+        reservation.abort, team = None, reservation.owner
         if compression in COMPRESSIONS:
             packed = len(body)
-            body = await self._decoding.run(lambda: inflate(body, compression))
-            reserve(len(body) - packed)
-        return await self._decoding.run(lambda: decode(body, encoding, self._service.keep_traces))
+            body = await self._decoding.run(lambda: inflate(body, compression), team)
+            self._reserve(reservation, len(body) - packed)
+        return await self._decoding.run(lambda: decode(body, encoding, self._service.keep_traces), team)
 
-    @contextmanager
-    def _reserving(self) -> Iterator[Callable[[int], None]]:
-        """Yields a function that reserves memory for one request, and frees all of it at the end."""
-        mine = 0
-
-        def reserve(size: int) -> None:
-            nonlocal mine
-            if self._reserved + size > MAX_PENDING_BYTES:
-                raise ApiError(503, "the server has more spans than it can store at once; try again")
-            mine += size
-            self._reserved += size
-
-        try:
-            yield reserve
-        finally:
-            self._reserved -= mine
+    def _reserve(self, reservation: Reservation, size: int) -> None:
+        if not self._pending.grow(reservation, size):
+            raise ApiError(503, "the server has more spans than it can store at once; try again")
 
     def close(self) -> None:
         self._decoding.close()

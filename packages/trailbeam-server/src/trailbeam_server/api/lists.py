@@ -162,5 +162,5 @@ ENDPOINTS = [
     Endpoint("/api/messages", messages, csv=csv_tables.MESSAGES),
     Endpoint("/api/duplicates", duplicates, csv=csv_tables.DUPLICATES),
     Endpoint("/api/stuck", stuck, csv=csv_tables.STUCK),
-    Endpoint("/api/filters", filters),
+    Endpoint("/api/filters", filters, lookup=True),
 ]

@@ -70,4 +70,4 @@ def _locate(reader: Reader, typed: str) -> tuple[str, str]:
     raise ApiError(404, f"no spans for message ID '{typed.strip()}'")
 
 
-ENDPOINTS = [Endpoint("/api/messages/{id}", timeline), Endpoint("/api/export", export)]
+ENDPOINTS = [Endpoint("/api/messages/{id}", timeline, lookup=True), Endpoint("/api/export", export)]

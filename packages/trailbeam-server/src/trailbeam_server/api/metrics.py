@@ -49,6 +49,7 @@ _GAUGES = {
     "queue_recent_wait_p95_seconds": "From send to first receive, in the last 15 minutes.",
     "queue_recent_handling_p95_seconds": "From the start of work to its end, in the last 15 minutes.",
     "recent_lost_records": "Spans and calls that SDKs reported dropping, in the last 15 minutes.",
+    "store_refusing_writes": "1 while the store takes no spans. /api/health gives the cause.",
     "stored_messages": "Messages in the store.",
     "stored_spans": "Message spans in the store, by kind.",
     "unjoined_settles": "Deletes and visibility changes whose receive has not arrived.",
@@ -104,6 +105,7 @@ def _team_samples(caller: Caller) -> Iterator[_Sample]:
         location = {"queue": queue.name, "region": queue.region or "", "account": queue.account or ""}
         yield from ((f"queue_{name}", location | labels, value) for name, labels, value in samples)
     yield "recent_lost_records", {}, sum(loss.spans + loss.calls for loss in losses)
+    yield "store_refusing_writes", {}, int(caller.service.store.write_failure is not None)
     yield "stored_messages", {}, totals.messages
     yield from (("stored_spans", {"kind": kind}, count) for kind, count in totals.spans.items())
     yield "unjoined_settles", {}, totals.unjoined_settles

@@ -149,7 +149,7 @@ async def ignoring(authorizer: Authorizer, executor: BoundedExecutor, request: R
     params = parse(OneProblem, [*request.query_params.multi_items(), *request.path_params.items()])
     body = await read_json(request, Ignore, MAX_BODY_BYTES) if request.method == "POST" else None
     return json_response(
-        await executor.run(lambda: _set_ignored(caller.for_team(params.team), params.id, body))
+        await executor.run(lambda: _set_ignored(caller.for_team(params.team), params.id, body), caller.teams)
     )
 
 

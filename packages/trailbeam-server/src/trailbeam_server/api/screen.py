@@ -117,4 +117,4 @@ def routes() -> list[BaseRoute]:
     return [*(Route(path, _page) for path in PAGES), Mount("/static", _Files(directory=FOLDER))]
 
 
-ENDPOINTS = [Endpoint("/api/screen", screen)]
+ENDPOINTS = [Endpoint("/api/screen", screen, lookup=True)]

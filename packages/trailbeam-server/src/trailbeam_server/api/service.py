@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from trailbeam_server.ingest.batch import Batch
-from trailbeam_server.store import Store
+from trailbeam_server.store import READ_DEADLINE_S, Store
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.rules.context import Settings
 
@@ -69,6 +69,19 @@ class IngestLog:
 
 
 @dataclass(frozen=True)
+class Timeouts:
+    """How long the server waits for a client, and how long it works for one."""
+
+    idle_s: float = 10  # for a request's headers, and for the next bytes of its body
+    transfer_s: float = 60  # for a whole body, and for a client to take more of its answer
+    # Longer than the idle timeout of common load balancers, which otherwise reuse a closing connection.
+    keep_alive_s: int = 75
+    slow_transfer_s: float = 2  # a transfer that takes longer is dropped if its memory is needed
+    read_s: float = READ_DEADLINE_S
+    large_read_s: float = 60
+
+
+@dataclass(frozen=True)
 class Service:
     store: Store
     settings: Settings = field(default_factory=Settings)
@@ -77,3 +90,4 @@ class Service:
     trace_url: str | None = None
     keep_traces: bool = False
     ingest: IngestLog = field(default_factory=IngestLog)
+    timeouts: Timeouts = Timeouts()

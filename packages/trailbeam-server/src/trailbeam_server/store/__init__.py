@@ -1,12 +1,14 @@
 """The store: the only package with SQL. Others use the names below, `tokens` and `reports`."""
 
 from .backends.postgres.url import postgres_url
+from .database import READ_DEADLINE_S
 from .errors import NoStoreError, StoreError, UnavailableError
 from .maintenance.backup import back_up
 from .maintenance.copying import copy_store
 from .maintenance.forgetting import Forgotten
 from .maintenance.periods import Periods, Policy
 from .maintenance.retention import retaining
+from .read_control import LargeReadError, ReadControl
 from .reader import Reader
 from .store import Store, open_store
 from .traces.reader import TeamTraces
@@ -15,11 +17,14 @@ from .traces.scan import Extra
 
 __all__ = [
     "MAX_SHORT_DURATION",
+    "READ_DEADLINE_S",
     "Extra",
     "Forgotten",
+    "LargeReadError",
     "NoStoreError",
     "Periods",
     "Policy",
+    "ReadControl",
     "Reader",
     "Store",
     "StoreError",

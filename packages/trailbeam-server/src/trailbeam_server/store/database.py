@@ -9,10 +9,14 @@ from typing import Any, Protocol
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, Table, bindparam, select
 
+from .read_control import ReadControl
+
 # Whole rows, or whole primary keys, with values in the order of the table's columns.
 Rows = Sequence[tuple[Any, ...]]
 
 READ_DEADLINE_S = 20
+# One for each thread that reads: the API's eight, tokens, notifications and retention.
+MAX_READERS = 11
 
 
 class ConflictError(Exception):
@@ -52,7 +56,7 @@ class Database(Protocol):
     def writing(self) -> AbstractContextManager[Transaction]:
         """Opens a transaction, which is on disk once the block ends."""
 
-    def reading(self) -> AbstractContextManager[Connection]:
+    def reading(self, control: ReadControl | None = None) -> AbstractContextManager[Connection]:
         """Opens a read-only connection that sees one snapshot."""
 
     def shrink(self) -> bool:

@@ -27,7 +27,7 @@ from .queries.lists import list_messages
 from .queries.queue_reports import report_queues
 from .queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, decode_status
 from .reports import Loss, Outage, QueuesReport, Totals
-from .schema import messages, status_records, totals
+from .schema import messages, status_records, tokens, totals
 from .traces import ranges
 from .traces.reader import TeamTraces
 from .traces.scan import Extra, Scan
@@ -53,6 +53,11 @@ class Reader(Snapshot):
             messages.c.team.in_(self.teams), messages.c.message_id == message_id
         )
         return sorted(self.connection.scalars(query))
+
+    def has_other_teams(self) -> bool:
+        """Whether any token, even a revoked one, is for a team that this reader cannot see."""
+        granted = self.connection.scalars(select(tokens.c.teams).distinct()).all()
+        return any(team not in self.teams for teams in granted for team in teams.split(","))
 
     def steps(self, team: str, message_id: str) -> list[Step]:
         """Returns a message's steps in no particular order, or none if it is unknown."""

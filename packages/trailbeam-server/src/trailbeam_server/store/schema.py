@@ -320,6 +320,15 @@ uptime = Table(
     Column("until", BigInteger, nullable=False),
 )
 
+# Periods in which a server refused one team's spans, because the team sent more than its share.
+team_outages = Table(
+    "team_outages",
+    metadata,
+    _team(),
+    Column("started", BigInteger, primary_key=True),
+    Column("until", BigInteger, nullable=False),
+)
+
 # A revoked token keeps its row, so that revoking the last one does not open the store to everyone.
 tokens = Table(
     "tokens",

@@ -25,8 +25,9 @@ from .maintenance.rebuilding import Rebuilt, rebuild
 from .messages.counters import Counters
 from .problems import ignoring, outboxes
 from .problems.evaluation import RecentEvaluations
+from .read_control import ReadControl
 from .reader import Reader
-from .uptime import Uptime
+from .uptime import Uptime, WriteFailure
 from .writer import Stored, Writer, transact
 
 T = TypeVar("T")
@@ -38,16 +39,21 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._uptime = Uptime(database)
-        self._writer = Writer(database, self._uptime.refused)
+        self._writer = Writer(database, self._uptime)
         self._evaluations = RecentEvaluations()
 
     def keep_uptime(self) -> None:
         """Records, from now until `close`, that this server is accepting spans."""
         self._uptime.start()
 
-    def note_refusal(self) -> None:
-        """Records this moment as an outage, because spans were refused before they reached the store."""
-        self._uptime.refused()
+    def note_refusal(self, team: str) -> None:
+        """Records an outage for this team, because its spans were refused before they reached the store."""
+        self._uptime.refused(team)
+
+    @property
+    def write_failure(self) -> WriteFailure | None:
+        """Why the store takes no spans from this server, or None if it does."""
+        return self._uptime.failure
 
     def submit(self, team: str, batch: Batch) -> Future[Stored]:
         """Queues a batch for writing. The future is done once its records are on disk."""
@@ -108,11 +114,15 @@ class Store:
 
     @contextmanager
     def read(
-        self, teams: Sequence[str], settings: Settings | None = None, now: int | None = None
+        self,
+        teams: Sequence[str],
+        settings: Settings | None = None,
+        now: int | None = None,
+        control: ReadControl | None = None,
     ) -> Iterator[Reader]:
         # An evaluation for one time says nothing about a time that the caller chooses.
         now, recent = (time.time_ns(), self._evaluations) if now is None else (now, None)
-        with self.database.reading() as connection:
+        with self.database.reading(control) as connection:
             yield Reader(connection, sorted(teams), settings or Settings(), now, recent)
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -23,6 +23,8 @@ from .traces.recording import TraceRecording
 
 # More waiting records than this are refused, so that overload slows the senders and memory stays flat.
 MAX_WAITING = 50_000
+# A team may always have this many waiting, so that another team's overload does not refuse its spans.
+MIN_WAITING_PER_TEAM = 5_000
 MAX_PER_COMMIT = 8_192
 _PAUSE_S = 0.02
 _TRIES = 12
@@ -33,6 +35,16 @@ T = TypeVar("T")
 class Stored(NamedTuple):
     inserted: int
     duplicates: int
+
+
+class Availability(Protocol):
+    """Is told whether spans are being taken."""
+
+    def wrote(self) -> None: ...
+
+    def failed(self, cause: str) -> None: ...
+
+    def refused(self, team: str) -> None: ...
 
 
 class _Request(NamedTuple):
@@ -54,11 +66,11 @@ def transact(database: Database, work: Callable[[Transaction], T]) -> T:
 
 
 class Writer:
-    def __init__(self, database: Database, on_refusal: Callable[[], None]) -> None:
-        self._database, self._on_refusal = database, on_refusal
+    def __init__(self, database: Database, availability: Availability) -> None:
+        self._database, self._availability = database, availability
         self._requests: deque[_Request] = deque()
         self._long_traces = TraceCache()
-        self._waiting = 0
+        self._waiting: Counter[str] = Counter()  # records, by team
         self._accepted = self._answered = 0  # records, since the start
         self._closing = False
         self._changed = threading.Condition()
@@ -81,16 +93,24 @@ class Writer:
             request.answer.set_result(Stored(0, 0))
             return request.answer
         with self._changed:
-            if self._closing or (self._waiting and self._waiting + request.size > MAX_WAITING):
-                self._on_refusal()
+            if self._closing or not self._has_room(request):
+                self._availability.refused(team)
                 raise UnavailableError(
                     "the server is stopping" if self._closing else "the server is overloaded"
                 )
             self._requests.append(request)
-            self._waiting += request.size
+            self._waiting[team] += request.size
             self._accepted += request.size
             self._changed.notify()
         return request.answer
+
+    def _has_room(self, request: _Request) -> bool:
+        own = self._waiting[request.team]
+        return (
+            not own
+            or own + request.size <= MIN_WAITING_PER_TEAM
+            or self._waiting.total() + request.size <= MAX_WAITING
+        )
 
     def yield_to_ingest(self, records: int, max_wait_s: float) -> None:
         """Returns once this many more records are stored, or ingest pauses, or the time is up."""
@@ -110,6 +130,8 @@ class Writer:
         while requests := self._next_requests():
             self._answer(requests)
             self._answered += sum(request.size for request in requests)
+            # Otherwise the last records would stay in memory until the next arrive.
+            del requests
 
     def _next_requests(self) -> list[_Request]:
         with self._changed:
@@ -118,7 +140,7 @@ class Writer:
             while self._requests and size < MAX_PER_COMMIT:
                 taken.append(self._requests.popleft())
                 size += taken[-1].size
-            self._waiting -= size
+                self._waiting[taken[-1].team] -= taken[-1].size
             return taken
 
     def _answer(self, requests: list[_Request]) -> None:
@@ -126,7 +148,7 @@ class Writer:
             repeats, long = transact(self._database, lambda tx: _record(tx, requests, self._long_traces))
         except Exception as error:
             if isinstance(error, UnavailableError):
-                self._on_refusal()
+                self._availability.failed(str(error))
             elif len(requests) > 1:
                 # A fault in one request must not fail the others.
                 for request in requests:
@@ -135,6 +157,7 @@ class Writer:
             for request in requests:
                 request.answer.set_exception(error)
             return
+        self._availability.wrote()
         self._long_traces.put(long, time.monotonic_ns())
         for _, batch, size, answer in reversed(requests):
             duplicates = 0

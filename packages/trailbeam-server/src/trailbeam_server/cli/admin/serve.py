@@ -18,6 +18,7 @@ import uvicorn
 from trailbeam_server import param_types
 from trailbeam_server.api import screen
 from trailbeam_server.api.access import is_loopback
+from trailbeam_server.api.log_limit import limit_repeats
 from trailbeam_server.api.server import create_server
 from trailbeam_server.api.service import Service
 from trailbeam_server.ingest.limits import MAX_COUNT
@@ -177,6 +178,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def _run(server: uvicorn.Server, listener: socket.socket, scheme: str) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    limit_repeats()
     # After shutting down, uvicorn raises the signal again. The default action would leave the store unclosed.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))

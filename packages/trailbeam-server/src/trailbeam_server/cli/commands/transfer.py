@@ -1,7 +1,9 @@
 """`trailbeam export` and `trailbeam import`: chosen messages as OTLP JSON."""
 
 import json
+import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,6 +51,15 @@ def _exported(client: Client, ids: list[str]) -> list[Json]:
     return _exported(client, ids[:half]) + _exported(client, ids[half:])
 
 
+def _write_privately(path: Path, text: str) -> None:
+    """Write a file that only its owner can read, because spans hold business keys."""
+    with open(path, "w", opener=partial(os.open, mode=0o600)) as file:
+        # A file that already exists keeps its mode. A device, such as /dev/stdout, is not ours to change.
+        if path.is_file():
+            path.chmod(0o600)
+        file.write(text)
+
+
 def export(
     message_ids: Annotated[
         list[str], typer.Argument(metavar="MESSAGE_ID...", help="A lone - reads them from standard input.")
@@ -71,7 +82,7 @@ def export(
         print_json({"resourceSpans": resources})
         return
     try:
-        output.write_text(json.dumps({"resourceSpans": resources}) + "\n")
+        _write_privately(output, json.dumps({"resourceSpans": resources}) + "\n")
     except OSError as error:
         raise typer.TyperException(f"cannot write {output}: {error.strerror}") from None
     remark(f"Wrote {count(len(ids), 'message')} to {output}")

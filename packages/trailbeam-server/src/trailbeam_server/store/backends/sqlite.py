@@ -1,11 +1,10 @@
 """The default engine: one file in WAL mode, with one writer and read-only readers."""
 
-import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -15,12 +14,15 @@ from sqlalchemy import Connection, Engine, QueuePool, Row, Select, Table, create
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from ..database import READ_DEADLINE_S, Rows, Transaction
+from ..database import MAX_READERS, READ_DEADLINE_S, Rows, Transaction
 from ..errors import LockedError, NoStoreError, StoreError, UnavailableError
 from ..migrations import prepare
+from ..read_control import ReadControl
 
 APPLICATION_ID = int.from_bytes(b"Trlb")
 LOCK_WAIT_S = 2
+# The first version that takes 32,766 parameters in a statement, and not 999.
+MIN_VERSION = 3, 32
 _PAGES_PER_SHRINK = 512
 _CHECKPOINT_TRIES = 30
 _KEYS_PER_QUERY = 5000
@@ -32,7 +34,6 @@ _TRANSIENT_ERRORS = {
     sqlite3.SQLITE_CANTOPEN: "the store's files cannot be opened",
     sqlite3.SQLITE_READONLY: "the store cannot be written to",
     sqlite3.SQLITE_NOMEM: "the store ran out of memory",
-    sqlite3.SQLITE_INTERRUPT: f"the query took over {READ_DEADLINE_S} s; narrow it",
 }
 _WRITER_PRAGMAS = (
     "synchronous = FULL",
@@ -100,7 +101,9 @@ def _delete_statement(table: Table, rows: int) -> str:
 @cache
 def _upsert_clause(table: Table) -> str:
     changes = [f'"{column.name}" = excluded."{column.name}"' for column in table.c if not column.primary_key]
-    return f"ON CONFLICT DO UPDATE SET {', '.join(changes)}"
+    # SQLite before 3.35 needs the key to be named.
+    key = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    return f"ON CONFLICT ({key}) DO UPDATE SET {', '.join(changes)}"
 
 
 @lru_cache(maxsize=256)
@@ -146,6 +149,11 @@ def _translate_errors() -> Iterator[None]:
 
 class Sqlite:
     def __init__(self, path: Path, create: bool) -> None:
+        if sqlite3.sqlite_version_info < MIN_VERSION:
+            raise StoreError(
+                f"Python has SQLite {sqlite3.sqlite_version}, and Trailbeam needs 3.32 or later; "
+                "upgrade it, or pass a postgresql:// URL as --db"
+            )
         self.path = path
         try:
             fresh = is_fresh(path, create)
@@ -154,7 +162,7 @@ class Sqlite:
         self._writer = self._engine("rw", 1, _WRITER_PRAGMAS)
         # The pool alone would let a busy thread take the writer again and again, ahead of one that waits.
         self._writer_lock = threading.Lock()
-        self._readers = self._engine("ro", 8, ("cache_size = -8192",))
+        self._readers = self._engine("ro", MAX_READERS, ("cache_size = -8192",))
         try:
             self._prepare(fresh)
         except BaseException:
@@ -218,10 +226,12 @@ class Sqlite:
             connection.commit()
 
     @contextmanager
-    def reading(self, deadline_s: float = READ_DEADLINE_S) -> Iterator[Connection]:
-        with _translate_errors(), self._readers.connect() as connection:
-            deadline = time.monotonic() + deadline_s
-            _driver(connection).set_progress_handler(lambda: time.monotonic() > deadline, 500_000)
+    def reading(self, control: ReadControl | None = None) -> Iterator[Connection]:
+        if control is None:
+            control = ReadControl()
+            control.start(READ_DEADLINE_S)
+        with _translate_errors(), self._readers.connect() as connection, control.watching(connection):
+            _driver(connection).set_progress_handler(control.must_stop, 500_000)
             connection.exec_driver_sql("BEGIN")
             yield connection
 
@@ -267,7 +277,10 @@ def is_fresh(path: Path, create: bool) -> bool:
         if not create:
             raise NoStoreError(f"there is no store at {path}; pass --db")
         # The store holds business keys, so other users of the machine must not read it.
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        path.touch(0o600)
+        # An empty file that was made beforehand has whatever mode its maker gave it.
+        with suppress(PermissionError):
+            path.chmod(path.stat().st_mode & 0o770)
         return True
     with path.open("rb") as file:
         header = file.read(72)

@@ -1,6 +1,5 @@
 """Copies a SQLite store to PostgreSQL, from one snapshot and in one transaction."""
 
-import math
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +10,7 @@ from ..backends.postgres.url import postgres_url
 from ..backends.sqlite import Sqlite
 from ..database import Transaction
 from ..errors import StoreError
+from ..read_control import ReadControl
 from ..schema import metadata, uptime
 from ..store import open_database
 from ..writer import transact
@@ -37,7 +37,7 @@ def copy_store(source: str, target: str, progress: Progress) -> dict[str, int]:
     with (
         closing(Sqlite(path, create=False)) as origin,
         closing(open_database(target, create=True)) as database,
-        origin.reading(deadline_s=math.inf) as reading,
+        origin.reading(ReadControl()) as reading,
     ):
         counts = {table.name: _count(reading, table) for table in metadata.sorted_tables}
         transact(database, lambda tx: _copy(reading, _origins(reading, path), counts, tx, progress))

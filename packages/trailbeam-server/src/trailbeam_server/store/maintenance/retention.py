@@ -28,6 +28,7 @@ from ..schema import (
     queues,
     reorderings,
     status_records,
+    team_outages,
     tombstones,
     totals,
     trace_logs,
@@ -233,6 +234,7 @@ class Retention:
             # The last of them stays, as it marks where the next outage began.
             [(last,)] = self._read(select(func.max(uptime.c.until)).where(ended))
             yield from self._rows(uptime, uptime.c.until < (last or 0))
+            yield from self._rows(team_outages, team_outages.c.until < now - period - _EXTRA_LIFE)
 
     def _rows(self, table: Table, *expired: ColumnElement[bool]) -> Sweep:
         """Erases rows from which nothing is derived."""

@@ -42,14 +42,14 @@ def find_caveats(
     """
     restarts_since = snapshot.now - RESTART_SHOWN_FOR if (since, until) == (None, None) else 0
     since, until = since or 0, LATEST if until is None else until
-    down = [
-        Gap(start, end, "server_down")
-        for start, end in outages(snapshot.connection, snapshot.now, max_runs=None)
-        if since <= end and start < until and (end - start > MAX_RESTART or end >= restarts_since)
-    ]
     gaps: list[tuple[str | None, Gap]] = []
     for team in snapshot.teams:
         context = snapshot.context(team)
+        down = [
+            Gap(start, end, "server_down")
+            for start, end in outages(snapshot.connection, snapshot.now, [team], max_runs=None)
+            if since <= end and start < until and (end - start > MAX_RESTART or end >= restarts_since)
+        ]
         found = [
             *_outages_by_queue(down, context),
             *_by_queue(_losses(snapshot, team, since, until), context),

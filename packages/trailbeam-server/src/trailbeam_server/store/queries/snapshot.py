@@ -149,7 +149,7 @@ class Snapshot:
 
     @cached_property
     def downtime(self) -> list[tuple[int, int]]:
-        return outages(self.connection, self.now)
+        return outages(self.connection, self.now, self.teams)
 
     def context(self, team: str) -> ReadContext:
         if team not in self._contexts:
@@ -165,7 +165,8 @@ class Snapshot:
         gaps = [gap_of(loss) for loss in losses if loss.lost_spans]
         if len(losses) == MAX_LOSSES:
             gaps += self._older_losses(team, known, gaps, until=losses[-1].period[1])
-        return gaps + [Gap(start, end, "server_down") for start, end in self.downtime]
+        down = self.downtime if self.teams == [team] else outages(self.connection, self.now, [team])
+        return gaps + [Gap(start, end, "server_down") for start, end in down]
 
     def _older_losses(self, team: str, known: StoredQueues, read: list[Gap], until: int) -> list[Gap]:
         """Returns one gap, with no count, for each queue or service whose older reports were not read."""

@@ -43,7 +43,9 @@ export function homePage({ signal }) {
     ]);
   return [
     h("div.hero", h("h1", "What happened to this message?"), searchBox({ large: true })),
-    live(signal, load, ([health, report, { messages }, problems]) =>
+    live(signal, load, ([health, report, { messages }, problems]) => [
+      health.write_failure &&
+        h("p.callout.warn", { role: "alert" }, icon("alert"), health.write_failure.message),
       messages.length
         ? [
             openProblems(problems),
@@ -56,7 +58,7 @@ export function homePage({ signal }) {
           ]
         : // Polls and sends can fail before any message is recorded.
           [problems.problems.length > 0 && openProblems(problems), welcome(health, report.queues)],
-    ),
+    ]),
   ];
 }
 

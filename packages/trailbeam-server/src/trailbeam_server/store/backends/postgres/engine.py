@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, create_engine, event, exc, inspect
 
-from trailbeam_server.store.database import READ_DEADLINE_S, ConflictError
+from trailbeam_server.store.database import MAX_READERS, READ_DEADLINE_S, ConflictError
 from trailbeam_server.store.errors import (
     LockedError,
     NoStoreError,
@@ -18,6 +19,7 @@ from trailbeam_server.store.errors import (
     UnavailableError,
 )
 from trailbeam_server.store.migrations import is_current, prepare, version
+from trailbeam_server.store.read_control import ReadControl
 from trailbeam_server.store.schema import distribution_column, metadata
 
 from . import citus
@@ -88,7 +90,7 @@ class Postgres:
         self._last_logged_cause = ""
         # Ingest, retention, uptime and queue settings each write from a thread of their own.
         self._writers = self._engine(4, _WRITER_SETTINGS, citus.WRITER_SETTINGS)
-        self._readers = self._engine(8, _READER_SETTINGS, {})
+        self._readers = self._engine(MAX_READERS, _READER_SETTINGS, {})
         try:
             self._prepare(create)
         except BaseException as error:
@@ -157,10 +159,12 @@ class Postgres:
             connection.commit()
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def reading(self, control: ReadControl | None = None) -> Iterator[Connection]:
         with self._translate_errors(), self._readers.connect() as connection:
             _begin(connection)
-            yield connection
+            driver = connection.connection.driver_connection
+            with control.watching(connection, partial(_cancel, driver)) if control else nullcontext():
+                yield connection
 
     @contextmanager
     def _translate_errors(self) -> Iterator[None]:
@@ -208,6 +212,12 @@ def _begin(connection: Connection, *statements: str) -> None:
     Nothing is set for the session, which a pooler such as PgBouncer lends to other programs.
     """
     connection.exec_driver_sql("; ".join([connection.info["settings"], *statements]))
+
+
+def _cancel(driver: Any) -> None:
+    """Asks the database to stop a connection's statement. If that fails, `statement_timeout` stops it."""
+    with suppress(psycopg.Error):
+        driver.cancel_safe(timeout=5)
 
 
 def _vacuum_often(connection: Connection) -> None:

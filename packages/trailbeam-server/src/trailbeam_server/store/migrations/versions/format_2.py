@@ -44,6 +44,12 @@ def upgrade() -> None:
         Column("until", BigInteger),
     )
     op.create_table(
+        "team_outages",
+        Column("team", Name, primary_key=True),
+        Column("started", BigInteger, primary_key=True),
+        Column("until", BigInteger, nullable=False),
+    )
+    op.create_table(
         "outboxes",
         Column("team", Name, primary_key=True),
         Column("receiver_id", Name, primary_key=True),
