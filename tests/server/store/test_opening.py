@@ -56,3 +56,10 @@ def test_a_new_store_is_private_whatever_its_name(tmp_path):
     open_store(str(path)).close()
     assert list(tmp_path.iterdir()) == [path]
     assert path.stat().st_mode & 0o077 == 0
+
+
+def test_other_users_cannot_read_a_store_that_began_as_an_empty_file(tmp_path):
+    (path := tmp_path / "made-by-touch.db").touch()
+    path.chmod(0o644)
+    with open_store(str(path)):
+        assert {file.stat().st_mode & 0o007 for file in tmp_path.iterdir()} == {0}

@@ -33,6 +33,14 @@ def test_any_number_of_ids_can_be_piped_to_export(trailbeam, record, queue, serv
     assert len(otlp.spans_in(trailbeam("export", "-").json)) == 230
 
 
+def test_only_its_owner_can_read_an_exported_file(trailbeam, record, tmp_path):
+    (earlier := tmp_path / "earlier.json").touch()
+    earlier.chmod(0o644)
+    for file in (tmp_path / "new.json", earlier):
+        trailbeam("export", record(send(0)), "-o", file)
+        assert file.stat().st_mode & 0o777 == 0o600
+
+
 def test_an_unknown_id_leaves_the_output_file_alone(trailbeam, record, tmp_path):
     file = tmp_path / "ticket.json"
     file.write_text("earlier")
