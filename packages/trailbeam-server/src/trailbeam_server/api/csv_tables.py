@@ -93,10 +93,14 @@ _PERCENTILES = {
 }
 
 
+_AWS_FIELDS = "visible", "in_flight", "delayed", "as_of", "stale"
+
+
 def _flat_queue(report: Json) -> Json:
     oldest = report["oldest"] or {}
     timings = {column: report[timing][rank] for column, (timing, rank) in _PERCENTILES.items()}
-    return timings | {"oldest_age_s": oldest.get("age_s"), "oldest_message_id": oldest.get("message_id")}
+    aws = {f"aws_{name}": report["aws"][name] for name in _AWS_FIELDS if report["aws"]}
+    return timings | aws | {"oldest_age_s": oldest.get("age_s"), "oldest_message_id": oldest.get("message_id")}
 
 
 def _flat_trace(trace: Json) -> Json:
@@ -145,6 +149,7 @@ QUEUES = CsvTable(
         *("dead_lettered", "stuck", "possibly_processed_twice", "failed_sends", "failed_polls", "lost_spans"),
         *("oldest_age_s", "oldest_message_id", *_PERCENTILES, "last_polled"),
         *("health", "health_reason", "failed", "lost", "lost_exact"),
+        *(*(f"aws_{name}" for name in _AWS_FIELDS), "aws_only", "needs_sdk"),
     ),
     _flat_queue,
 )

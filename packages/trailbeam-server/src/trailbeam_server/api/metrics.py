@@ -46,6 +46,8 @@ _GAUGES = {
     "queue_blocked_groups": "FIFO groups that wait behind an undeleted message.",
     "queue_oldest_message_age_seconds": "The age of the oldest undeleted message, poison messages included.",
     "queue_last_poll_timestamp_seconds": "When a recorded consumer last polled.",
+    "queue_aws_messages": "SQS's approximate count, by state. Absent once it is stale.",
+    "queue_aws_read_timestamp_seconds": "When `trailbeam sync` last read that count.",
     "queue_recent_wait_p95_seconds": "From send to first receive, in the last 15 minutes.",
     "queue_recent_handling_p95_seconds": "From the start of work to its end, in the last 15 minutes.",
     "recent_lost_records": "Spans and calls that SDKs reported dropping, in the last 15 minutes.",
@@ -121,6 +123,12 @@ def _queue_samples(queue: QueueReport, incidents: list[Problem]) -> Iterator[_Sa
         yield "health", {"health": health}, int(queue.health == health)
     for severity in ("critical", "warning"):
         yield "open_problems", {"severity": severity}, sum(each.severity == severity for each in incidents)
+    if (aws := queue.aws) and aws.as_of:
+        yield "aws_read_timestamp_seconds", {}, datetime.fromisoformat(aws.as_of).timestamp()
+        for state in () if aws.stale else ("visible", "in_flight", "delayed"):
+            yield "aws_messages", {"state": state}, getattr(aws, state)
+    if queue.aws_only:
+        return
     yield "lost_messages", {}, sum(each.by_work_status.get("lost", 0) for each in incidents)
     for figure in _FIGURES:
         yield f"recent_{figure}", {}, getattr(queue, figure)

@@ -12,9 +12,11 @@ from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.queue_display import QueueHealth
 from trailbeam_server.timeline.rules.consumers import pace_of
 from trailbeam_server.timeline.rules.context import ReadContext
+from trailbeam_server.timeline.rules.coverage import only_aws_knows
 from trailbeam_server.timeline.rules.stuck import POLL_SILENCE
 
 from .answers import Problem
+from .aws_health import why_unaccounted, why_unrecorded
 from .tally import DAY
 
 
@@ -37,6 +39,8 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
         more = f" It has {counted(len(open_) - 1, 'more open problem')}." if open_[1:] else ""
         return "trouble", f"{source}{worst.title.removesuffix('.')}.{more}"
     facts = context.facts(queue)
+    if only_aws_knows(queue, context):
+        return "unknown", why_unrecorded(queue, context)
     if evidence.caveats:
         others = len(evidence.caveats) - 1
         more = f" Its records have {counted(others, 'more gap')} in this range." if others else ""
@@ -61,6 +65,8 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
             "unknown",
             "It holds messages and has no recorded consumer, so nothing shows what becomes of them.",
         )
+    if reason := why_unaccounted(queue, context):
+        return "unknown", reason
     if not evidence.all_examined:
         return "unknown", "It has too many troubled messages to examine, so a problem may be missing."
     if untraced := _untraced(evidence.problems, context.now):

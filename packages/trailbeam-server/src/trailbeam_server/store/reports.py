@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from trailbeam_server.timeline.model.queue_facts import QueueSettings
+from trailbeam_server.timeline.response.aws_report import AwsReport
 from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.queue_display import QueueDisplay, QueueHealth
 from trailbeam_server.timeline.rules.stuck import StuckReason
@@ -124,6 +125,9 @@ class QueueReport(Figures, kw_only=True):
     blocked_groups: list[BlockedGroup]
     blocked_groups_exact: bool  # false if there were too many groups to examine, so that there may be more
     dead_letters: list[DeadLetters]  # as of now
+    aws: AwsReport | None  # null unless `trailbeam sync` has seen the queue
+    aws_only: bool  # nothing is recorded on it or its sources, so its figures say nothing and `series` is empty
+    needs_sdk: bool  # it should have a recorded consumer, and has none
     display: QueueDisplay
 
 

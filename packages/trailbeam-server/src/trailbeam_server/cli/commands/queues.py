@@ -32,6 +32,8 @@ LEGEND = (
     "RECV: received. AGAIN: redelivered. TWICE: succeeded twice. DLQ: moved, or probably. "
     "STUCK and OLDEST are as of now."
 )
+AWS_LEGEND = "IN SQS: AWS's approximate count."
+AWS_COUNTS = {"visible": "VISIBLE", "in_flight": "IN FLIGHT", "delayed": "DELAYED"}
 TROUBLE_FIGURES = ("possibly_processed_twice", "failed_sends", "failed_polls", "lost_spans")
 
 app = typer.Typer()
@@ -64,7 +66,28 @@ def _troubles(report: Json) -> list[str]:
 
 def _health(report: Json) -> Piece:
     _, style = label_piece(report["display"]["health"])
-    return "" if report["health"] == "ok" else report["health_reason"], style
+    # The row of a queue that only AWS knows already says why its health is unknown.
+    is_evident = report["health"] == "ok" or (report["aws_only"] and report["health"] == "unknown")
+    return "" if is_evident else report["health_reason"], style
+
+
+def _aws_count(report: Json, *names: str) -> str:
+    aws = report["aws"]
+    if not (aws and aws["as_of"]):
+        return "-"
+    return f"{sum(aws[name] for name in names):,}" + (" (old)" if aws["stale"] else "")
+
+
+def _aws_cells(report: Json) -> list[str]:
+    kind = "dead-letter queue" if report["is_dead_letter_queue"] else ""
+    counts = (_aws_count(report, name) for name in AWS_COUNTS)
+    return [*counts, "needs the SDK" if report["needs_sdk"] else kind]
+
+
+def _recorded_cells(report: Json) -> list[str]:
+    figures = [f"{report[figure]:,}" for figure in FIGURES]
+    figures[-1] += "" if report["stuck_counts"]["exact"] else "+"
+    return [*figures, seconds(report["oldest"]["age_s"]) if report["oldest"] else "-"]
 
 
 def _failures(report: Json) -> Piece:
@@ -73,20 +96,16 @@ def _failures(report: Json) -> Piece:
     return ", ".join(filter(None, [failed, lost if report["lost_exact"] else f"at least {lost}"])), "finding"
 
 
-def _print_table(console: Console, reports: list[Json]) -> None:
-    queues_by_name = Counter(report["name"] for report in reports)
-    rows, notes = [["QUEUE", "HEALTH", *FIGURES.values(), "OLDEST"]], []
+def _print_table(console: Console, reports: list[Json], queues_by_name: Counter[str]) -> None:
+    """Prints queues that all have records, or all have none."""
+    aws_only = reports[0]["aws_only"]
+    with_total = not aws_only and any(report["aws"] for report in reports)
+    headings = [*AWS_COUNTS.values(), ""] if aws_only else [*FIGURES.values(), "OLDEST"]
+    rows, notes = [["QUEUE", "HEALTH", *headings, *["IN SQS"] * with_total]], []
     for report in reports:
-        figures = [f"{report[figure]:,}" for figure in FIGURES]
-        figures[-1] += "" if report["stuck_counts"]["exact"] else "+"
-        rows.append(
-            [
-                report["name"],
-                report["health"],
-                *figures,
-                seconds(report["oldest"]["age_s"]) if report["oldest"] else "-",
-            ]
-        )
+        cells = _aws_cells(report) if aws_only else _recorded_cells(report)
+        total = [_aws_count(report, *AWS_COUNTS)] * with_total
+        rows.append([report["name"], report["health"], *cells, *total])
         troubles = _troubles(report)
         if len(troubles) > 3:
             troubles[2:] = [f"and {len(troubles) - 2} more"]
@@ -95,11 +114,38 @@ def _print_table(console: Console, reports: list[Json]) -> None:
             [
                 (place, "dim"),
                 _health(report),
+                ("deleted from AWS" if report["aws"] and report["aws"]["deleted_at"] else "", "dim"),
                 _failures(report),
                 *((trouble, "finding") for trouble in troubles),
             ]
         )
-    console.table(rows, right=range(2, len(rows[0])), notes=notes)
+    console.table(rows, right=range(2, len(rows[0]) - aws_only), notes=notes)
+
+
+def _print_tables(console: Console, answer: Json) -> None:
+    reports = answer["queues"]
+    queues_by_name = Counter(report["name"] for report in reports)
+    if recorded := [report for report in reports if not report["aws_only"]]:
+        _print_table(console, recorded, queues_by_name)
+        console.line()
+        period = " to ".join(answer[end][:16].replace("T", " ") for end in ("from", "to"))
+        aws_legend = f" {AWS_LEGEND}" * any(report["aws"] for report in recorded)
+        console.paragraph(f"Messages from {period} UTC. {LEGEND}{aws_legend}", "dim")
+    if unrecorded := [report for report in reports if report["aws_only"]]:
+        if recorded:
+            console.line()
+        _print_table(console, unrecorded, queues_by_name)
+        console.line()
+        console.paragraph("No SDK records these queues, so Trailbeam has only AWS's approximate counts.", "dim")
+    doubted = [report for report in reports if report["aws"] and not report["aws"]["deleted_at"]]
+    if old := [report["aws"]["as_of"] for report in doubted if report["aws"]["as_of"] and report["aws"]["stale"]]:
+        console.paragraph(
+            f"Counts marked old were last read {ago(max(old))} or earlier, and nothing is concluded from them. "
+            "Keep `trailbeam sync --every 60s` running.",
+            "doubt",
+        )
+    if unread := sorted({each["action"] for report in doubted for each in report["aws"]["unread"]}):
+        console.paragraph(f"`trailbeam sync` got no full answer to {', '.join(unread)}.", "doubt")
 
 
 def _as_consumer(client: Json) -> str:
@@ -130,13 +176,21 @@ def _timing(timing: Json) -> list[str]:
     return [f"{ranks} ({count(timing['count'], 'message')})"]
 
 
+def _aws_counts(aws: Json | None) -> list[str]:
+    if not (aws and aws["as_of"]):
+        return []
+    counts = ", ".join(f"{aws[name]:,} {heading.lower()}" for name, heading in AWS_COUNTS.items())
+    return [f"{counts}, read {ago(aws['as_of'])}"]
+
+
 def _print_details(console: Console, report: Json) -> None:
     oldest, display = report["oldest"], report["display"]
     settings = [f"{setting['name']}: {setting['value']}" for setting in display["settings"]]
     console.line()
     console.line((report["name"], "bold"), (f"  {_location(report)}", "dim"))
     for label, texts in {
-        "Health": [report["health_reason"]] if report["health"] == "ok" else [],
+        "Health": [report["health_reason"]] if not _health(report)[0] else [],
+        "In SQS": [*_aws_counts(report["aws"]), *display["aws_notes"]],
         "Stuck": [f"{group['messages']:,} {group['label'].lower()}" for group in display["stuck"]],
         "Oldest": [f"{oldest['message_id']}, {seconds(oldest['age_s'])} old"] if oldest else [],
         "Trouble": _troubles(report),
@@ -146,7 +200,7 @@ def _print_details(console: Console, report: Json) -> None:
         "Consumers": _clients(report["consumers"], "polled"),
         "Polls": [f"{report['polls']:,}, {report['empty_polls']:,} of them empty"] if report["polls"] else [],
         "Purged": [ago(report["last_purged"])] if report["last_purged"] else [],
-        "Settings": settings or ["unknown; see `trailbeam queues import`"],
+        "Settings": settings or ["unknown; run `trailbeam sync`"],
     }.items():
         for number, text in enumerate(texts):
             console.paragraph(text, lead=[(f"  {'' if number else label:11}", "dim")], hang=" " * 13)
@@ -181,13 +235,10 @@ def queues(
         print_json(answer)
     elif not reports:
         unknown = [each for each in answer["caveats"] if each["code"] == "unknown_queue"]
-        console.paragraph(unknown[0]["message"] if unknown else "No queue is recorded yet.")
+        console.paragraph(unknown[0]["message"] if unknown else "No queue is recorded yet. `trailbeam sync` reads yours from AWS.")
         print_caveats(console, [each for each in answer["caveats"] if each not in unknown])
     else:
-        _print_table(console, reports)
-        console.line()
-        period = " to ".join(answer[end][:16].replace("T", " ") for end in ("from", "to"))
-        console.paragraph(f"Messages from {period} UTC. {LEGEND}", "dim")
+        _print_tables(console, answer)
         print_caveats(console, answer["caveats"])
         for report in reports if queue else ():
             _print_details(console, report)

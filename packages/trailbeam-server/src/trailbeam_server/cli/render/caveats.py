@@ -10,6 +10,7 @@ MAX_SHOWN = 5
 _IN_CSV = {
     "records_lost": "SDKs lost records in this range",
     "server_down": "the server was down in this range",
+    "not_recorded": "no SDK records that queue",
     "unknown_queue": "nothing is recorded for that queue",
     "list_changed": "the list changed too much while it was read",
 }

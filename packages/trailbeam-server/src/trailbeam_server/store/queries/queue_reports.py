@@ -8,8 +8,10 @@ from trailbeam_server.problems.health import Evidence, health_of
 from trailbeam_server.problems.query import Problems
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
+from trailbeam_server.timeline.response.aws_report import aws_report
 from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
 from trailbeam_server.timeline.response.queue_display import queue_display
+from trailbeam_server.timeline.rules.coverage import needs_sdk, only_aws_knows, source_queues
 
 from ..messages.counters import BUCKET_WIDTHS_S
 from ..messages.version_counts import by_version
@@ -49,6 +51,8 @@ def report_queues(
     starts = range(since // (width * SECOND) * width, -(-until // (width * SECOND)) * width, width)
     since, until = starts.start * SECOND, starts.stop * SECOND
     caveats = find_caveats(snapshot, [name] if name else [], region, account, since, until)
+    # Each row says this itself.
+    caveats = [each for each in caveats if each.code != "not_recorded"]
     reports = []
     for team in snapshot.teams:
         chosen = [queue for queue in snapshot.context(team).known_queues if queue.fits(name, region, account)]
@@ -77,7 +81,6 @@ class _TeamReports:
                 self._buckets[queue][start] = added([figures, self._buckets[queue].get(start, {})])
         self._undeleted = Undeleted(snapshot, team, queues)
         self._lost = count_lost(snapshot, team, set(queues), self._undeleted.keys_with_gone, self._periods)
-        self._dead_letter_queues = set(map(self._context.dead_letter_queue, self._context.queues))
         self._problems: defaultdict[str, list[Problem]] = defaultdict(list)
         self._unexamined = problems.unexamined
         for problem in problems.problems:
@@ -133,6 +136,7 @@ class _TeamReports:
             all_examined=(self._team, queue) not in self._unexamined,
         )
         health, reason = health_of(queue, evidence, self._context)
+        now, aws_only = self._context.now, not whole and only_aws_knows(queue, self._context)
         causes = [each.cause for each in dead_letters]
         observed = self._context.observed_clients(queue)
         return QueueReport(
@@ -142,7 +146,7 @@ class _TeamReports:
             account=queue.account or None,
             team=self._team,
             fifo=queue.name.endswith(".fifo"),
-            is_dead_letter_queue=bool(facts.dead_letter_sources) or queue in self._dead_letter_queues,
+            is_dead_letter_queue=bool(source_queues(queue, self._context)),
             health=health,
             health_reason=reason,
             lost_exact=queue not in self._lost.inexact,
@@ -154,7 +158,7 @@ class _TeamReports:
             handling=percentiles(whole, "handling "),
             series=[
                 Point(**_figures(series.get(start, {})), time=iso(start * SECOND))
-                for start in (self._starts if with_series else ())
+                for start in (self._starts if with_series and not aws_only else ())
             ],
             producers=producers_of(facts, observed, whole),
             consumers=consumers_of(facts, observed, whole),
@@ -169,7 +173,10 @@ class _TeamReports:
             blocked_groups=blocked_groups,
             blocked_groups_exact=all_blocked_groups,
             dead_letters=dead_letters,
-            display=queue_display(health, stuck.by_reason, stuck.held_overdue, facts.settings, causes),
+            aws=aws_report(facts.aws, now) if facts.aws else None,
+            aws_only=aws_only,
+            needs_sdk=needs_sdk(queue, self._context),
+            display=queue_display(health, stuck.by_reason, stuck.held_overdue, facts, causes, now),
         )
 
     def _names(self, problem: Problem, queue: Queue) -> bool:

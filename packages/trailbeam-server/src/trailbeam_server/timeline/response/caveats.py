@@ -13,7 +13,7 @@ from ..model.status import Gap
 from ..model.step import Queue
 from ..model.times import SECOND, duration, iso
 
-CaveatCode = Literal["records_lost", "server_down", "unknown_queue", "list_changed"]
+CaveatCode = Literal["records_lost", "server_down", "unknown_queue", "not_recorded", "list_changed"]
 
 # Gaps with one cause become one caveat if they are this close together.
 MAX_TIME_BETWEEN_MERGED = 60 * SECOND
@@ -62,6 +62,17 @@ def unknown_queue(queue: Queue, known: Collection[Queue]) -> Caveat:
         region=queue.region or None,
         account=queue.account or None,
         nearest=nearest[0] if nearest else None,
+    )
+
+
+def not_recorded(queue: Queue) -> Caveat:
+    """Returns the caveat for a queue that only `trailbeam sync` has seen."""
+    return Caveat(
+        code="not_recorded",
+        message=f"No SDK records the queue {queue.name}, so Trailbeam knows only its settings and AWS's counts.",
+        queue=queue.name,
+        region=queue.region or None,
+        account=queue.account or None,
     )
 
 

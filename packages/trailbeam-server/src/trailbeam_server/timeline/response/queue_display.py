@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from ..model.queue_facts import EventSourceMapping, QueueSettings
+from ..model.queue_facts import EventSourceMapping, QueueFacts, QueueSettings
 from ..model.times import SECOND, duration
 from ..rules.stuck import StuckReason
+from .aws_report import aws_notes, describe_connections, describe_last_redrive
 from .labels import STUCK_GROUPS, Display, StuckGroup
 
 QueueHealth = Literal["trouble", "unknown", "ok"]
@@ -49,14 +50,16 @@ class QueueDisplay(Struct, frozen=True):
     stuck: list[StuckShare]  # only the groups that have messages, most urgent first
     settings: list[Setting]
     causes: dict[str, str]  # the label of each cause in `dead_letters`
+    aws_notes: list[str]  # reasons to doubt `aws`
 
 
 def queue_display(
     health: QueueHealth,
     by_reason: Mapping[StuckReason, int],
     overdue: int,
-    settings: QueueSettings,
+    facts: QueueFacts,
     causes: Iterable[str],
+    now: int,
 ) -> QueueDisplay:
     counts: dict[tuple[str, bool], int] = {(reason, False): number for reason, number in by_reason.items()}
     counts["held", False] = by_reason.get("held", 0) - overdue
@@ -66,11 +69,18 @@ def queue_display(
         for key, group in STUCK_GROUPS.items()
         if counts.get(key)
     ]
+    settings = list(describe_settings(facts.settings))
+    if facts.aws:
+        settings += [Setting("Dead letters from", name, is_queue=True) for name in facts.aws.dead_letter_sources]
+        settings += [Setting(*each) for each in describe_connections(facts.aws)]
+        if redrive := describe_last_redrive(facts.aws, now):
+            settings.append(Setting("Last redrive", redrive))
     return QueueDisplay(
         HEALTH[health],
         stuck,
-        list(describe_settings(settings)),
+        settings,
         {cause: _CAUSES.get(cause, cause) for cause in causes},
+        list(aws_notes(facts.aws, now)) if facts.aws else [],
     )
 
 
@@ -87,12 +97,16 @@ def describe_settings(settings: QueueSettings) -> Iterator[Setting]:
         yield Setting("Maximum receives", f"{settings.max_receive_count:,}")
     if settings.dead_letter_queue:
         yield Setting("Dead-letter queue", settings.dead_letter_queue, is_queue=True)
+    elif settings.has_dead_letter_queue is False:
+        yield Setting("Dead-letter queue", "none")
     for mapping in settings.mappings or ():
         yield Setting("Lambda", _describe_mapping(mapping))
 
 
 def _describe_mapping(mapping: EventSourceMapping) -> str:
     traits = [f"{'with' if mapping.reports_item_failures else 'without'} ReportBatchItemFailures"]
+    if mapping.function_timeout_s:
+        traits.append(f"timeout {duration(mapping.function_timeout_s * SECOND)}")
     if mapping.filtered:
         traits.append("has an event filter")
     if not mapping.enabled:

@@ -86,6 +86,8 @@ export function queueName(queue, among, params = {}, badge = null) {
   const notes = [
     queue.failing_consumers.length > 0 && h("span.figure.bad", "polls failing"),
     queue.is_dead_letter_queue && "dead-letter queue",
+    queue.needs_sdk && queue.aws && "needs the SDK",
+    queue.aws?.deleted_at && "deleted",
     server.teams.length > 1 && queue.team,
     shared && queue.region,
     shared && queue.account,

@@ -14,6 +14,7 @@ import { age, time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
 import { inexactNote } from "../problems/table.js";
 import { href } from "../router.js";
+import { AWS_COLUMNS, AWS_TOTAL_COLUMN, awsTotal, noFigure } from "./aws.js";
 import { hasFailures, healthBadge } from "./health.js";
 import {
   figure,
@@ -32,6 +33,8 @@ import {
 /** @import {ProblemList, QueueReport, QueuesReport} from "#api" */
 
 const WORST_FIRST = ["trouble", "unknown", "ok"];
+// An account can have thousands of queues, which would take seconds to draw at each refresh.
+const MAX_ROWS = 200;
 
 /**
  * Ties stay in order of name, because the server lists by name and sorting is stable.
@@ -39,19 +42,28 @@ const WORST_FIRST = ["trouble", "unknown", "ok"];
  */
 const SORTS = {
   trouble: (a, b) =>
-    WORST_FIRST.indexOf(a.health) - WORST_FIRST.indexOf(b.health) ||
+    urgency(a) - urgency(b) ||
     b.lost - a.lost ||
     b.failing_consumers.length - a.failing_consumers.length ||
     attentionCount(b) - attentionCount(a) ||
     b.succeeded_twice - a.succeeded_twice ||
-    b.redelivered - a.redelivered,
+    b.redelivered - a.redelivered ||
+    awsTotal(b) - awsTotal(a),
   traffic: (a, b) => Math.max(b.sent, b.received) - Math.max(a.sent, a.received),
   name: (a, b) => a.name.localeCompare(b.name),
 };
 
+/**
+ * Returns a queue's place by health. One that merely lacks the SDK comes last, or it would bury the others.
+ * @param {QueueReport} queue
+ */
+function urgency({ health, aws_only: awsOnly }) {
+  return awsOnly && health === "unknown" ? WORST_FIRST.length : WORST_FIRST.indexOf(health);
+}
+
 /** @param {PageRequest} visit */
 export function queuesPage({ params, signal }) {
-  const { from, to, region, account, sort } = params;
+  const { from, to, region, account, sort, show } = params;
   // The last part of a pasted URL or ARN is the name.
   const wanted = (params.name ?? "").toLowerCase().split(/[/:]/).findLast(Boolean)?.trim() ?? "";
 
@@ -65,13 +77,17 @@ export function queuesPage({ params, signal }) {
 
   /** @param {[QueuesReport, ProblemList]} loaded */
   function draw([report, problems]) {
-    const queues = report.queues.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const queues = report.queues.filter(
+      (queue) => queue.name.toLowerCase().includes(wanted) && (show !== "needs_sdk" || queue.needs_sdk),
+    );
     if (!queues.length) {
-      return wanted || region || account
+      return wanted || region || account || show
         ? state("search", "No queue matches", "Check the spelling, or clear the filters.")
         : state("info", "No queues yet", [
-            "A queue appears once a recorded program uses it. ",
-            link(href("/"), "See how to record one"),
+            "A queue appears once you run ",
+            h("code", "trailbeam sync"),
+            ", or a recorded program uses it. ",
+            link(href("/"), "See how"),
             ".",
           ]);
     }
@@ -79,15 +95,19 @@ export function queuesPage({ params, signal }) {
     return [
       caveatNotes(report.caveats, { region, account }),
       inexactNote(problems),
-      queueTable(queues, report, { from, to }, problems.exact),
+      queueTable(queues.slice(0, MAX_ROWS), report, { from, to }, problems.exact),
       h(
         "p.footnote",
+        queues.length > MAX_ROWS && `The first ${MAX_ROWS} of `,
         count(queues.length, "queue"),
-        ", from ",
-        time(report.from),
-        " to ",
-        time(report.to),
-        `. A bar is ${duration(report.bucket_s)}, and each chart has its own scale. Stuck and oldest are as of now.`,
+        queues.every((queue) => queue.aws_only)
+          ? ". No SDK records them, so these are AWS's approximate counts."
+          : [
+              [", from ", time(report.from), " to ", time(report.to)],
+              `. A bar is ${duration(report.bucket_s)}, and each chart has its own scale. Stuck and oldest are as of now.`,
+            ],
+        queues.length > MAX_ROWS && " Type part of a name to find the others.",
+        queues.some(({ aws }) => aws?.as_of && aws.stale) && " Nothing is concluded from a count marked old.",
         queues.some((queue) => !queue.lost_exact || !queue.stuck_counts.exact) &&
           " + marks a count that stopped at its limit.",
         queues.some((queue) => queue.dead_letters.some(({ probable }) => probable)) &&
@@ -104,6 +124,14 @@ export function queuesPage({ params, signal }) {
       [
         { name: "name", title: "Queue", example: "Part of a name" },
         rangeField("1h"),
+        {
+          name: "show",
+          title: "Show",
+          options: [
+            ["", "All queues"],
+            ["needs_sdk", "Need the SDK"],
+          ],
+        },
         {
           name: "sort",
           title: "Order",
@@ -142,13 +170,11 @@ export function queueTable(queues, report, range, exact) {
   /** @param {QueueReport} queue */
   const nameAndHealth = (queue) => [
     queueName(queue, report.queues, range, healthBadge(queue, report.caveats.length > 0 || !exact)),
-    (queue.health !== "ok" || hasFailures(queue)) &&
+    (queue.aws_only ? queue.health === "trouble" : queue.health !== "ok" || hasFailures(queue)) &&
       h("div.under", { title: queue.health_reason }, queue.health_reason),
   ];
-  const drawn = table(
-    "Queues",
-    [
-      { title: "Queue and health", kind: "wide", cell: nameAndHealth },
+  /** @type {Column<QueueReport>[]} */
+  const recorded = [
       charted("sent"),
       charted("deleted"),
       charted("failed"),
@@ -164,10 +190,23 @@ export function queueTable(queues, report, range, exact) {
         kind: "number",
         cell: oldestLink,
       },
-    ],
-    queues,
+    ];
+  const synced = queues.some((queue) => queue.aws);
+  const columns = queues.every((queue) => queue.aws_only)
+    ? AWS_COLUMNS
+    : [...(synced ? [AWS_TOTAL_COLUMN] : []), ...recorded.map(unlessAwsOnly)];
+  return h(
+    `div.queue-table.${synced ? "synced" : ""}`,
+    table("Queues", [{ title: "Queue and health", kind: "wide", cell: nameAndHealth }, ...columns], queues),
   );
-  return h("div.queue-table", drawn);
+}
+
+/**
+ * Returns the column with a dash for each queue that no SDK records, where a zero would be false.
+ * @param {Column<QueueReport>} column @returns {Column<QueueReport>}
+ */
+function unlessAwsOnly(column) {
+  return { ...column, cell: (queue) => (queue.aws_only ? h("div.unrecorded", noFigure()) : column.cell(queue)) };
 }
 
 /** @param {QueueReport} queue */

@@ -14,6 +14,7 @@ import { table } from "../parts/table.js";
 import { time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
 import { href } from "../router.js";
+import { awsSection, sdkAdvice } from "./aws.js";
 import { consumers, failingPolls, producers } from "./clients.js";
 import { healthAndProblems } from "./health.js";
 import {
@@ -73,11 +74,13 @@ export function queuePage({ name, params, signal }) {
         null,
         queueTable(report.queues, report, { from, to }, problems.exact),
       );
+    const head = [healthAndProblems(queue, report.caveats, problems), awsSection(queue)];
+    if (queue.aws_only) return [head, settings(queue), sdkAdvice(queue)];
     const doubted = report.caveats.length > 0 || queue.health === "unknown";
     const dead = deadLettersOf(queue, all.queues);
     const figures = /** @type {Counted[]} */ ([...Object.keys(server.labels.figures), "failed"]);
     return [
-      healthAndProblems(queue, report.caveats, problems),
+      head,
       failingPolls(queue),
       stuckNow(queue, probableCount(dead), doubted),
       blockedGroups(queue, doubted),
@@ -357,7 +360,7 @@ function settings(queue) {
       : h(
           "p.card.note",
           "Unknown. Findings are more exact once you run ",
-          h("code", "trailbeam queues import"),
+          h("code", "trailbeam sync"),
           ".",
         ),
   );

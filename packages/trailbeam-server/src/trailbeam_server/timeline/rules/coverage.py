@@ -1,0 +1,36 @@
+"""Which queues the SDKs record, and which only `trailbeam sync` has seen."""
+
+from collections import defaultdict
+
+from ..model.step import Queue
+from .context import ReadContext
+
+
+def source_queues(queue: Queue, context: ReadContext) -> set[Queue]:
+    """Returns the queues that send their dead letters to this one, as far as is known."""
+    if source_queues not in context.cache:
+        by_target = context.cache[source_queues] = defaultdict(set)
+        for source in context.queues:
+            by_target[context.dead_letter_queue(source)].add(source)
+    facts = context.facts(queue)
+    names = {*facts.dead_letter_sources, *(facts.aws.dead_letter_sources if facts.aws else ())}
+    return {*context.cache[source_queues].get(queue, ()), *(queue._replace(name=name) for name in names)}
+
+
+def only_aws_knows(queue: Queue, context: ReadContext) -> bool:
+    """Whether `trailbeam sync` has seen the queue, and nothing is recorded on it or on a source of it."""
+    facts = context.facts(queue)
+    if facts.aws is None or facts.has_records:
+        return False
+    return not any(context.facts(source).has_records for source in source_queues(queue, context))
+
+
+def needs_sdk(queue: Queue, context: ReadContext) -> bool:
+    """Whether the queue should have a recorded consumer, and has none.
+
+    A dead-letter queue usually has no consumer, and a pipe cannot run the SDK.
+    """
+    facts = context.facts(queue)
+    if facts.aws and (facts.aws.deleted_at or (facts.aws.pipes and not facts.settings.mappings)):
+        return False
+    return not facts.consumers and not source_queues(queue, context)
