@@ -100,7 +100,9 @@ def _flat_queue(report: Json) -> Json:
     oldest = report["oldest"] or {}
     timings = {column: report[timing][rank] for column, (timing, rank) in _PERCENTILES.items()}
     aws = {f"aws_{name}": report["aws"][name] for name in _AWS_FIELDS if report["aws"]}
-    return timings | aws | {"oldest_age_s": oldest.get("age_s"), "oldest_message_id": oldest.get("message_id")}
+    return (
+        timings | aws | {"oldest_age_s": oldest.get("age_s"), "oldest_message_id": oldest.get("message_id")}
+    )
 
 
 def _flat_trace(trace: Json) -> Json:

@@ -136,11 +136,15 @@ def _print_tables(console: Console, answer: Json) -> None:
             console.line()
         _print_table(console, unrecorded, queues_by_name)
         console.line()
-        console.paragraph("No SDK records these queues, so Trailbeam has only AWS's approximate counts.", "dim")
-    doubted = [report for report in reports if report["aws"] and not report["aws"]["deleted_at"]]
-    if old := [report["aws"]["as_of"] for report in doubted if report["aws"]["as_of"] and report["aws"]["stale"]]:
         console.paragraph(
-            f"Counts marked old were last read {ago(max(old))} or earlier, and nothing is concluded from them. "
+            "No SDK records these queues, so Trailbeam has only AWS's approximate counts.", "dim"
+        )
+    doubted = [report for report in reports if report["aws"] and not report["aws"]["deleted_at"]]
+    if old := [
+        report["aws"]["as_of"] for report in doubted if report["aws"]["as_of"] and report["aws"]["stale"]
+    ]:
+        console.paragraph(
+            f"Counts marked old were read {ago(max(old))} or earlier, and nothing is concluded from them. "
             "Keep `trailbeam sync --every 60s` running.",
             "doubt",
         )
@@ -235,7 +239,11 @@ def queues(
         print_json(answer)
     elif not reports:
         unknown = [each for each in answer["caveats"] if each["code"] == "unknown_queue"]
-        console.paragraph(unknown[0]["message"] if unknown else "No queue is recorded yet. `trailbeam sync` reads yours from AWS.")
+        console.paragraph(
+            unknown[0]["message"]
+            if unknown
+            else "No queue is recorded yet. `trailbeam sync` reads yours from AWS."
+        )
         print_caveats(console, [each for each in answer["caveats"] if each not in unknown])
     else:
         _print_tables(console, answer)

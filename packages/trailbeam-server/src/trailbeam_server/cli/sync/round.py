@@ -57,6 +57,7 @@ class Round:
         self._listed: dict[str, list[Queue]] = {}  # by region, whether selected or not
         self._urls: dict[Queue, str] = {}  # of the selected queues
         self._arns: dict[Queue, str] = {}
+        self._vanished: set[Queue] = set()  # deleted since they were listed
         self._holding: set[Queue] = set()
         self._sources: defaultdict[Queue, list[str]] = defaultdict(list)  # of each dead-letter queue
         self._counts: Counter[tuple[str, str]] = Counter()  # by region and fact
@@ -136,7 +137,10 @@ class Round:
             given = answer.get("Attributes", {})
             attributes = convert(settings_of(given) | {"depth": depth_of(given)}, Attributes)
         except CallError as error:
-            return None if error.missing else Reading(*queue, time, unread={"attributes": error.unread})
+            if error.missing:
+                self._vanished.add(queue)
+                return None
+            return Reading(*queue, time, unread={"attributes": error.unread})
         except ValueError as error:
             failure = CallError("sqs:GetQueueAttributes", "failed", f"{queue.name}: {error}")
             return Reading(*queue, time, unread={"attributes": self._aws.noted(queue.region, failure).unread})
@@ -178,7 +182,7 @@ class Round:
         time, regions = self._poster.now(), tuple(self._listed)
         subscriptions = read_subscriptions(self._aws, regions, self._urls)
         for region in filter(self._selected, regions):
-            queues = set(self._selected(region))
+            queues = set(self._selected(region)) - self._vanished
             kinds = [read(self._aws, region, queues) for read in (read_mappings, read_pipes, read_rules)]
             for queue in sorted(queues):
                 facts: dict[str, Any] = {}

@@ -10,8 +10,9 @@ from trailbeam_server.timeline.findings import Release
 from trailbeam_server.timeline.model.status import Gap, gap_of
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import LATEST, SECOND
-from trailbeam_server.timeline.response.caveats import Caveat, caveats_of, unknown_queue
+from trailbeam_server.timeline.response.caveats import Caveat, caveats_of, not_recorded, unknown_queue
 from trailbeam_server.timeline.rules.context import ReadContext
+from trailbeam_server.timeline.rules.coverage import only_aws_knows
 from trailbeam_server.timeline.rules.harmless_gaps import (
     MAX_RESTART,
     gaps_that_touch_release,
@@ -137,5 +138,13 @@ def _touches(
 def _if_unknown(snapshot: Snapshot, name: str, region: str | None, account: str | None) -> Caveat | None:
     known = [queue for team in snapshot.teams for queue in snapshot.context(team).known_queues]
     if any(queue.fits(name, region, account) for queue in known):
-        return None
+        return _if_not_recorded(snapshot, name, region, account)
     return unknown_queue(Queue(name, region or "", account or ""), known)
+
+
+def _if_not_recorded(snapshot: Snapshot, name: str, region: str | None, account: str | None) -> Caveat | None:
+    for context in map(snapshot.context, snapshot.teams):
+        named = (queue for queue in context.known_queues if queue.fits(name, region, account))
+        if not all(only_aws_knows(queue, context) for queue in named):
+            return None
+    return not_recorded(Queue(name, region or "", account or ""))

@@ -6,7 +6,17 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from ..model.aws_facts import MAX_PER_QUEUE, AwsFacts, Fact, Pipe, Rule, Seen, Subscription, Unread, UnreadCause
+from ..model.aws_facts import (
+    MAX_PER_QUEUE,
+    AwsFacts,
+    Fact,
+    Pipe,
+    Rule,
+    Seen,
+    Subscription,
+    Unread,
+    UnreadCause,
+)
 from ..model.times import duration, iso
 
 T = TypeVar("T")
@@ -73,7 +83,12 @@ def aws_report(aws: AwsFacts, now: int) -> AwsReport:
         unread=[UnreadFact(fact, why.action, why.cause) for fact, why in sorted(aws.unread.items())],
         move_tasks=[
             MoveTaskReport(
-                task.status, iso(task.started), task.moved, task.to_move, task.destination, task.failure_reason
+                task.status,
+                iso(task.started),
+                task.moved,
+                task.to_move,
+                task.destination,
+                task.failure_reason,
             )
             for task in tasks
         ],

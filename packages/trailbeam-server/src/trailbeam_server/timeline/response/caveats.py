@@ -69,7 +69,7 @@ def not_recorded(queue: Queue) -> Caveat:
     """Returns the caveat for a queue that only `trailbeam sync` has seen."""
     return Caveat(
         code="not_recorded",
-        message=f"No SDK records the queue {queue.name}, so Trailbeam knows only its settings and AWS's counts.",
+        message=f"No SDK records the queue {queue.name}, so only its settings and AWS's counts are known.",
         queue=queue.name,
         region=queue.region or None,
         account=queue.account or None,

@@ -71,7 +71,9 @@ def queue_display(
     ]
     settings = list(describe_settings(facts.settings))
     if facts.aws:
-        settings += [Setting("Dead letters from", name, is_queue=True) for name in facts.aws.dead_letter_sources]
+        settings += [
+            Setting("Dead letters from", name, is_queue=True) for name in facts.aws.dead_letter_sources
+        ]
         settings += [Setting(*each) for each in describe_connections(facts.aws)]
         if redrive := describe_last_redrive(facts.aws, now):
             settings.append(Setting("Last redrive", redrive))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ..model.queue_facts import QueueFacts
 from ..model.step import Queue
 from .context import ReadContext
 
@@ -17,12 +18,17 @@ def source_queues(queue: Queue, context: ReadContext) -> set[Queue]:
     return {*context.cache[source_queues].get(queue, ()), *(queue._replace(name=name) for name in names)}
 
 
+def _recorded_as(queue: Queue, context: ReadContext) -> list[QueueFacts]:
+    """Returns the facts that have records of this queue. Spans may lack its region or account."""
+    places = {(region, account) for region in (queue.region, "") for account in (queue.account, "")}
+    return [facts for place in places if (facts := context.facts(Queue(queue.name, *place))).has_records]
+
+
 def only_aws_knows(queue: Queue, context: ReadContext) -> bool:
     """Whether `trailbeam sync` has seen the queue, and nothing is recorded on it or on a source of it."""
-    facts = context.facts(queue)
-    if facts.aws is None or facts.has_records:
+    if context.facts(queue).aws is None:
         return False
-    return not any(context.facts(source).has_records for source in source_queues(queue, context))
+    return not any(_recorded_as(each, context) for each in (queue, *source_queues(queue, context)))
 
 
 def needs_sdk(queue: Queue, context: ReadContext) -> bool:
@@ -33,4 +39,4 @@ def needs_sdk(queue: Queue, context: ReadContext) -> bool:
     facts = context.facts(queue)
     if facts.aws and (facts.aws.deleted_at or (facts.aws.pipes and not facts.settings.mappings)):
         return False
-    return not facts.consumers and not source_queues(queue, context)
+    return not (source_queues(queue, context) or any(each.consumers for each in _recorded_as(queue, context)))

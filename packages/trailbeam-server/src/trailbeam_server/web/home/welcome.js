@@ -1,4 +1,4 @@
-/** What an empty store shows: how to record a first message. */
+/** What an empty store shows: how to read the queues from AWS, and record a first message. */
 
 import { server } from "../api.js";
 import { h, link } from "../parts/dom.js";
@@ -19,14 +19,61 @@ function step(title, note, lines) {
   return h("li", h("h3", title), h("p.quiet", note), h("div.snippet", h("pre", code), copying));
 }
 
+/** Returns the commands that point a program at this server. */
+function exports() {
+  const token = server.signedIn ? ["export TRAILBEAM_TOKEN=an-ingest-token"] : [];
+  return [`export TRAILBEAM_ENDPOINT=${location.origin}`, ...token];
+}
+
+function syncStep() {
+  return step(
+    "Read your queues from AWS",
+    [
+      "This shows every queue, its dead letters and its risks, with no change to your programs. ",
+      "It uses your usual AWS credentials, and makes only the read-only calls that ",
+      h("code", "trailbeam sync --print-policy"),
+      " lists.",
+    ],
+    [...exports(), "trailbeam sync --every 60s"],
+  );
+}
+
+export function sdkSteps() {
+  const settings = [...exports(), "export OTEL_SERVICE_NAME=my-service"];
+  return [
+    step(
+      "Install the SDK",
+      "In each program that sends or receives, from a copy of Trailbeam's repository.",
+      ["pip install ./packages/trailbeam-instrument"],
+    ),
+    step(
+      "Turn it on",
+      [
+        "It records every boto3 SQS call. A tag lets you search by a field of the body, so name your own. ",
+        "On Lambda, install ",
+        h("code", "trailbeam-lambda"),
+        " too and use ",
+        h("code", "trailbeam.aws_lambda.wrap(handler)"),
+        ".",
+      ],
+      ["import trailbeam", 'trailbeam.instrument(tags={"order_id": "body.order_id"})'],
+    ),
+    step(
+      "Point it here, and run your program",
+      ["If nothing arrives, ", h("code", "python -m trailbeam doctor"), " says why."],
+      settings,
+    ),
+  ];
+}
+
 /** @param {FullHealth} health @param {QueueReport[]} queues */
 export function welcome(health, queues) {
-  const settings = [`export TRAILBEAM_ENDPOINT=${location.origin}`, "export OTEL_SERVICE_NAME=my-service"];
-  if (server.signedIn) settings.push("export TRAILBEAM_TOKEN=an-ingest-token");
+  const synced = queues.some((queue) => queue.aws);
+  const needing = queues.filter((queue) => queue.needs_sdk).length;
   const rejected = health.ingest.rejected + health.ingest.refused > 0;
   return h(
     "section.card.welcome",
-    h("h2", "Record your first message"),
+    h("h2", synced ? "Record your first message" : "Get started"),
     h(
       "p.listening",
       { role: "status" },
@@ -34,9 +81,21 @@ export function welcome(health, queues) {
       h(
         "span",
         queues.length
-          ? `Trailbeam knows of ${count(queues.length, "queue")}, but of no message yet. `
-          : "Waiting for the first span. ",
-        "This page changes as soon as one arrives.",
+          ? [
+              "Trailbeam knows of ",
+              link(href("/queues"), count(queues.length, "queue")),
+              ", but of no message yet. ",
+            ]
+          : "Waiting for the first queue or span. ",
+        needing > 0 && [
+          link(
+            href("/queues", { show: "needs_sdk" }),
+            count(needing, "still needs", "still need"),
+            " the SDK",
+          ),
+          ". ",
+        ],
+        `This page changes as soon as ${queues.length ? "a message" : "one"} arrives.`,
       ),
     ),
     rejected &&
@@ -45,30 +104,6 @@ export function welcome(health, queues) {
         icon("alert"),
         h("span", "Spans have arrived, but were not accepted. ", link(href("/records"), "See why"), "."),
       ),
-    h(
-      "ol",
-      step(
-        "Install the SDK",
-        "In each program that sends or receives, from a copy of Trailbeam's repository.",
-        ["pip install ./packages/trailbeam-instrument"],
-      ),
-      step(
-        "Turn it on",
-        [
-          "It records every boto3 SQS call. A tag lets you search by a field of the body, so name your own. ",
-          "On Lambda, install ",
-          h("code", "trailbeam-lambda"),
-          " too and use ",
-          h("code", "trailbeam.aws_lambda.wrap(handler)"),
-          ".",
-        ],
-        ["import trailbeam", 'trailbeam.instrument(tags={"order_id": "body.order_id"})'],
-      ),
-      step(
-        "Point it here, and run your program",
-        ["If nothing arrives, ", h("code", "python -m trailbeam doctor"), " says why."],
-        settings,
-      ),
-    ),
+    h("ol", !synced && syncStep(), sdkSteps()),
   );
 }

@@ -63,14 +63,21 @@ export function awsSection({ aws, display }) {
   const tone = aws.stale ? "plain" : "info";
   return section(
     "In SQS",
-    aws.as_of && [aws.stale ? "Old figures, read " : "AWS's approximate counts, read ", time(aws.as_of, "ago")],
+    aws.as_of && [
+      aws.stale ? "Old figures, read " : "AWS's approximate counts, read ",
+      time(aws.as_of, "ago"),
+    ],
     h(
       "div.notes",
       aws.as_of &&
         h(
           "div.status-counts",
           COUNTS.map(([field, title]) =>
-            h(`p.status-count.${aws[field] ? tone : "plain"}`, h("strong", number(aws[field] ?? 0)), title.toLowerCase()),
+            h(
+              `p.status-count.${aws[field] ? tone : "plain"}`,
+              h("strong", number(aws[field] ?? 0)),
+              title.toLowerCase(),
+            ),
           ),
         ),
       display.aws_notes.map((note) => h("p.callout.warn", icon("alert"), h("span", withCode(note)))),
@@ -88,5 +95,10 @@ export function sdkAdvice(queue) {
   const programs = queue.is_dead_letter_queue
     ? "To see which messages are here and why, add the SDK to the consumers of its source queues."
     : "To see its traffic, its failures and each message's timeline, add the SDK to its producers and consumers.";
-  return h("section.card.welcome", h("h2", "Record its messages"), h("p.quiet", programs), h("ol", sdkSteps()));
+  return h(
+    "section.card.welcome",
+    h("h2", "Record its messages"),
+    h("p.quiet", programs),
+    h("ol", sdkSteps()),
+  );
 }

@@ -175,22 +175,22 @@ export function queueTable(queues, report, range, exact) {
   ];
   /** @type {Column<QueueReport>[]} */
   const recorded = [
-      charted("sent"),
-      charted("deleted"),
-      charted("failed"),
-      plain("redelivered", "5.75rem"),
-      plain("succeeded_twice", "5.5rem"),
-      plain("dead_lettered", "4.5rem"),
-      plain("lost", "4.25rem"),
-      { title: "Stuck", width: "5.5rem", kind: "number", cell: stuckCell },
-      {
-        title: "Oldest",
-        hint: "The oldest message with no recorded delete",
-        width: "5.5rem",
-        kind: "number",
-        cell: oldestLink,
-      },
-    ];
+    charted("sent"),
+    charted("deleted"),
+    charted("failed"),
+    plain("redelivered", "5.75rem"),
+    plain("succeeded_twice", "5.5rem"),
+    plain("dead_lettered", "4.5rem"),
+    plain("lost", "4.25rem"),
+    { title: "Stuck", width: "5.5rem", kind: "number", cell: stuckCell },
+    {
+      title: "Oldest",
+      hint: "The oldest message with no recorded delete",
+      width: "5.5rem",
+      kind: "number",
+      cell: oldestLink,
+    },
+  ];
   const synced = queues.some((queue) => queue.aws);
   const columns = queues.every((queue) => queue.aws_only)
     ? AWS_COLUMNS
@@ -206,7 +206,10 @@ export function queueTable(queues, report, range, exact) {
  * @param {Column<QueueReport>} column @returns {Column<QueueReport>}
  */
 function unlessAwsOnly(column) {
-  return { ...column, cell: (queue) => (queue.aws_only ? h("div.unrecorded", noFigure()) : column.cell(queue)) };
+  return {
+    ...column,
+    cell: (queue) => (queue.aws_only ? h("div.unrecorded", noFigure()) : column.cell(queue)),
+  };
 }
 
 /** @param {QueueReport} queue */

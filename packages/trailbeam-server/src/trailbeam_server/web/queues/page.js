@@ -357,11 +357,6 @@ function settings(queue) {
     null,
     known.childElementCount
       ? h("div.card.padded", known)
-      : h(
-          "p.card.note",
-          "Unknown. Findings are more exact once you run ",
-          h("code", "trailbeam sync"),
-          ".",
-        ),
+      : h("p.card.note", "Unknown. Findings are more exact once you run ", h("code", "trailbeam sync"), "."),
   );
 }
