@@ -20,6 +20,14 @@ groups:
           summary: "{{ $labels.queue }} has {{ $value }} open problems"
           look: "trailbeam problems --queue {{ $labels.queue }}"
 
+      - alert: SqsMessagesExpiring
+        expr: trailbeam_queue_open_risks{code="messages_expiring"} > 0
+        labels:
+          severity: page
+        annotations:
+          summary: "Messages from {{ $labels.queue }} will expire within a day"
+          look: "trailbeam problems --queue {{ $labels.queue }} --kind risk"
+
       - alert: SqsMessagesFailing
         expr: trailbeam_queue_stuck_messages{reason="failing"} > 0
         for: 5m

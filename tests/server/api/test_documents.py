@@ -18,6 +18,7 @@ from trailbeam_server.api.health import Health
 from trailbeam_server.api.parameters import parameters_in
 from trailbeam_server.cli.admin.serve import serve
 from trailbeam_server.timeline.model.status import Status
+from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.response.view import Timeline
 
 ROOT = Path(__file__).parents[3]
@@ -71,7 +72,7 @@ def alerts_with_a_signal(api):
     return signals
 
 
-def test_example_alerts_are_quiet_for_a_healthy_message_and_see_each_incident(api):
+def test_example_alerts_are_quiet_for_a_healthy_message_and_see_each_incident(api, store):
     t = time.time() - T0 / 10**9 - 500
 
     def history(name, *steps):
@@ -91,11 +92,24 @@ def test_example_alerts_are_quiet_for_a_healthy_message_and_see_each_incident(ap
         *history("overdue", (receive, 1, "g", 1)),
         *history("dead"),
         *lost("lost", t),
+        receive(t, "i", 4, message_id="expiring", queue="brief-dlq", dlq_source_queue="brief"),
         receive(t + 9, "h", 4, message_id="dead", queue="orders-dlq", dlq_source_queue="orders"),
         Status("loss", b"t" * 16, b"l" * 8, at(t - 200), at(t - 199), lost_spans=7),
         receive(t, "rejected", 0),
     ]
     api.post("/v1/traces", json=as_json(records))
+    store.set_queue_settings("default", {Queue("brief-dlq"): {"retention_s": 620}})
     assert [alert for alert, signal in alerts_with_a_signal(api).items() if not signal] == []
     labels = {label for sample in scrape(api)[1] for label in sample.labels}
-    assert labels == {"team", "queue", "region", "account", "reason", "kind", "result", "health", "severity"}
+    assert labels == {
+        "team",
+        "queue",
+        "region",
+        "account",
+        "reason",
+        "kind",
+        "result",
+        "health",
+        "severity",
+        "code",
+    }

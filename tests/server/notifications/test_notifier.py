@@ -15,6 +15,7 @@ from trailbeam_server.notifications.notifier import Notifier
 from trailbeam_server.notifications.receivers import parse_receivers
 from trailbeam_server.store import open_store
 from trailbeam_server.store.problems import counting
+from trailbeam_server.timeline.model.step import Queue
 
 HOUR = 3600
 
@@ -231,3 +232,18 @@ def test_receivers_may_be_written_as_a_list_in_one_variable():
 def test_a_bad_flag_is_refused_without_quoting_the_url(tmp_path, flags):
     done = run("serve", "--db", tmp_path / "store.db", *flags)
     assert (done.status, SECRET in done.err, list(tmp_path.iterdir())) == (2, False, [])
+
+
+def test_of_the_risks_only_expiring_messages_are_announced_with_their_deadline(store, webhook, check):
+    with_dlq(store, limit=1, retention_s=8 * HOUR)
+    store.set_queue_settings("default", {Queue("orders-dlq"): {"retention_s": 4 * HOUR}})
+    assert check(0) == []
+    put(store, *message("m-1", 0, "KeyError"))
+    assert check(HOUR) == ["opened"]
+    assert check(3.1 * HOUR, 3.2 * HOUR) == ["opened"]
+    assert webhook.accepted[-1]["text"].startswith(
+        "Opened (risk) on orders: Messages expiring: 1 dead letter probably in orders-dlq; "
+        "it expires at 2025-11-13 06:13 UTC."
+    )
+    assert check(4.1 * HOUR) == ["resolved"]
+    assert "the messages may have expired" in webhook.accepted[-1]["text"]

@@ -33,7 +33,9 @@ def api(store):
 
 
 def errors(api, **filters):
-    return [problem["error_type"] for problem in every_page(api, "problems", "problems", **filters)]
+    return [
+        each["error_type"] for each in every_page(api, "problems", "problems", kind="incident", **filters)
+    ]
 
 
 def test_filters_and_paging(api):
@@ -65,7 +67,7 @@ def test_no_problem_is_told_from_no_records(api):
 def test_a_problem_its_messages_and_its_call_tree_link_to_each_other(api):
     tree = Tree("t")
     post_spans(api, tree.call(1, "pay.charge", error="KeyError", handles={"dead": handle_hash("dead/1")}))
-    [listed] = ask(api, "problems", queue="orders")["problems"]
+    [listed] = ask(api, "problems", queue="orders", code="handler_failed")["problems"]
     problem = ask(api, f"problems/{listed['id'].upper()}")
     assert (problem["title"], problem["error_location"]) == (listed["title"], "pay:charge:4")
     assert (problem["failed_call_tree"]["trace_id"], problem["can_ignore"]) == (tree.id, True)
@@ -83,7 +85,9 @@ def test_csv_keeps_recorded_text_as_text(api):
     assert [(row["error_type"], row["dead_lettered"], row["versions"]) for row in rows] == [
         ("KeyError", "1", "billing 2.0 (1 of 1)"),
         ("'=cmd()", "0", "billing 1.0 (1 of 1)"),
+        ("", "0", "billing 2.0 (0 of 0)"),
     ]
+    assert rows[-1]["kind"] == "risk"
 
 
 def ignore_path(api):
@@ -156,3 +160,21 @@ def test_only_a_large_store_reuses_an_evaluation_and_never_when_asked_afresh(api
     assert sorted(errors(api, queue="new", fresh="true")) == ["First", "Second"]
     fail("Third")
     assert ask(api, f"problems/{ask(api, 'messages/Third')['problem_id']}")["error_type"] == "Third"
+
+
+def test_risks_follow_the_incidents_by_queue_across_pages_and_are_in_the_metrics(api, store):
+    for name in ("c", "a", "b"):
+        with_dlq(store, name, limit=1)
+    listed = [(each["kind"], each["queue"]) for each in every_page(api, "problems", "problems", limit=2)]
+    assert listed == [
+        *(("incident", name) for name in ("orders", "mail")),
+        *(("risk", name) for name in ("a", "b", "c", "orders")),
+    ]
+    few = ask(api, "problems", kind="risk", risks_per_code=1)
+    assert (len(few["problems"]), few["risk_counts"]) == (1, {"receive_limit_too_low": 4})
+    risk = api.get(f"/api/problems/{few['problems'][0]['id']}").json()
+    assert risk["fixes"] == [
+        {"queue": "a", "setting": "RedrivePolicy.maxReceiveCount", "value": 5, "function": None}
+    ]
+    series = 'trailbeam_queue_open_risks{account="",code="receive_limit_too_low",queue="a",'
+    assert series in api.get("/metrics").text

@@ -99,7 +99,7 @@ def test_counts_say_when_they_are_not_whole(store, monkeypatch):
     monkeypatch.setattr(counting, "MAX_EXAMINED", 3)
     with store.read(["default"], now=at(600)) as reader:
         found = reader.problems()
-    [problem] = found.problems
+    [problem] = [each for each in found.problems if each.kind == "incident"]
     assert (found.exact, problem.exact, problem.messages) == (False, False, 5)
     assert "about 5 messages" in problem.title
 

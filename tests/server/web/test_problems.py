@@ -187,3 +187,20 @@ def test_a_mistyped_queue_is_not_called_healthy_and_the_nearest_name_is_offered(
         expect(page.locator(".live h2")).to_have_text("No such queue is recorded")
         page.get_by_role("link", name="Show orders").click()
         expect(page).to_have_url(f"{url}{path}orders")
+
+
+def test_settings_alone_show_risks_on_home_and_on_the_queues_page_and_no_all_clear(page, store, url):
+    for number in range(30):
+        with_dlq(store, f"q-{number:02}", limit=1)
+    page.goto(url)
+    rows = page.get_by_role("table", name="Risks").locator("tbody tr")
+    expect(rows).to_have_count(2)
+    expect(page.locator("main")).to_contain_text("cannot tell")
+    expect(page.locator(GREEN)).to_have_count(0)
+    assert_accessible(page)
+    page.get_by_role("link", name="And on 28 more queues").click()
+    expect(rows).to_have_count(30)
+    visit(page, "/queues/q-07-dlq")
+    page.get_by_role("link", name="Receive limit too low").click()
+    expect(page.locator(".facts code")).to_have_text("RedrivePolicy.maxReceiveCount = 5")
+    assert_accessible(page)

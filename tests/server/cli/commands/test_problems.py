@@ -93,7 +93,7 @@ def test_check_fails_for_what_is_worse_than_the_severity_asked_for():
 def test_check_passes_once_the_dead_letters_that_nobody_polls_are_ignored(store):
     with_dlq(store, "mail", limit=1)
     put(store, *message("dead", ago(400), "KeyError", queue="mail"))
-    [problem] = json.loads(run("problems", "-q", "mail-dlq", "--json").out)["problems"]
+    [problem] = json.loads(run("problems", "-q", "mail-dlq", "--kind", "incident", "--json").out)["problems"]
     run("problems", problem["id"], "--ignore", "forever")
     assert run("check", "-q", "mail-dlq").status == 0
 
@@ -121,3 +121,33 @@ def test_flags_that_would_make_a_check_pass_whatever_happened_are_refused():
         assert run("check", *flags).status == 2, flags
     assert run("problems", "--ignore", "2h").status == 2
     assert run("problems", worst_id(), "--ignore", "0").status == 2
+
+
+def test_check_fails_for_a_risk_only_when_asked_and_until_it_is_ignored(store):
+    put(store, *message("mailed", ago(100), None, queue="mail"))
+    with_dlq(store, "mail", limit=1)
+    assert run("check", "-q", "mail").status == 0
+    for flags in (["-q", "mail"], ["--service-version", "1.0"]):
+        failed = run("check", *flags, "--risks")
+        assert (failed.status, "Set maxReceiveCount to 5" in failed.out) == (1, True)
+    assert run("check", "--kind", "risk").status == 2
+    [risk] = json.loads(run("problems", "--kind", "risk", "--json").out)["problems"]
+    assert "maxReceiveCount: 1" in run("problems", risk["id"], "--ignore", "forever").out
+    assert run("check", "-q", "mail", "--risks").status == 0
+
+
+def test_one_risk_on_many_queues_is_summed_up_below_the_incidents(store):
+    for number in range(30):
+        with_dlq(store, f"q-{number:02}", limit=1)
+    listed = run("problems").out
+    assert listed.index("KeyError") < listed.index("Timeout") < listed.index("RISK")
+    for out in (listed, run("check", "--risks").out):
+        assert out.count("RISK") == 5
+        assert "And on 25 more queues: trailbeam problems --code receive_limit_too_low --all" in out
+    assert run("problems", "--code", "receive_limit_too_low", "--all").out.count("RISK") == 30
+
+
+def test_a_risk_from_settings_alone_does_not_show_that_there_is_no_incident(store):
+    with_dlq(store, "quiet", limit=1)
+    assert run("problems", "-q", "quiet").out.startswith("Cannot tell whether there is an incident")
+    assert [run("check", "-q", "quiet", *flags).status for flags in ([], ["--risks"])] == [3, 1]

@@ -204,5 +204,9 @@ def test_the_larger_of_two_problems_leads_the_list_and_the_reason(store):
     for time, error, number in (0, "Most", 12), (10, "Many", 10), (20, "Rare", 1):
         put(store, *(step for n in range(number) for step in message(f"{error}{n}", time, error)))
     with store.read(["default"], now=at(1000)) as reader:
-        assert [each.error_type for each in reader.problems().problems] == ["Many", "Most", "Rare"]
+        assert [each.error_type for each in reader.problems().problems if each.messages] == [
+            "Many",
+            "Most",
+            "Rare",
+        ]
     assert rows(store)["orders"].health_reason.startswith("Most: 12 messages")

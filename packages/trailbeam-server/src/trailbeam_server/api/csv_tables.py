@@ -127,7 +127,7 @@ PROBLEMS = CsvTable(
     (
         *("id", "team", "kind", "severity", "status", "code", "error_type", "error_location", "queue"),
         *("region", "account", "dead_letter_queues", "title", "next_step", "first_seen", "last_seen"),
-        *("messages", *WORST_FIRST, "succeeded_twice", "blocked", "exact", "versions", "as_of"),
+        *("messages", *WORST_FIRST, "succeeded_twice", "blocked", "exact", "versions", "as_of", "deadline"),
     ),
     _flat_problem,
 )

@@ -40,6 +40,7 @@ _GAUGES = {
     **{f"queue_recent_{name}": f"{what}, in the last 15 minutes." for name, what in _FIGURES.items()},
     "queue_health": "1 for the queue's health in the last 15 minutes, and 0 for the other two.",
     "queue_open_problems": "Open incidents of warning or worse that are not ignored, by severity.",
+    "queue_open_risks": "1 for each open risk that is not ignored, by code.",
     "queue_lost_messages": "Messages whose work is lost, in the queue's open problems.",
     "queue_stuck_messages": "Messages older than --stuck-after and not deleted, by reason.",
     "queue_overdue_messages": "Stuck messages that are held although their visibility timeout has ended.",
@@ -98,12 +99,12 @@ def _team_samples(caller: Caller) -> Iterator[_Sample]:
             reader.totals(),
             reader.losses(since),
         )
-        incidents = defaultdict(list)
+        problems = defaultdict(list)
         for each in reader.problems().problems:
-            if (each.kind, each.status) == ("incident", "open"):
-                incidents[each.queue, each.region, each.account].append(each)
+            if each.status == "open":
+                problems[each.queue, each.region, each.account].append(each)
     for queue in report.queues:
-        samples = _queue_samples(queue, incidents[queue.name, queue.region, queue.account])
+        samples = _queue_samples(queue, problems[queue.name, queue.region, queue.account])
         location = {"queue": queue.name, "region": queue.region or "", "account": queue.account or ""}
         yield from ((f"queue_{name}", location | labels, value) for name, labels, value in samples)
     yield "recent_lost_records", {}, sum(loss.spans + loss.calls for loss in losses)
@@ -118,7 +119,9 @@ def _team_samples(caller: Caller) -> Iterator[_Sample]:
         yield "ingest_spans", {"result": result}, getattr(counts, result)
 
 
-def _queue_samples(queue: QueueReport, incidents: list[Problem]) -> Iterator[_Sample]:
+def _queue_samples(queue: QueueReport, problems: list[Problem]) -> Iterator[_Sample]:
+    incidents = [each for each in problems if each.kind == "incident"]
+    yield from (("open_risks", {"code": each.code}, 1) for each in problems if each.kind == "risk")
     for health in get_args(QueueHealth):
         yield "health", {"health": health}, int(queue.health == health)
     for severity in ("critical", "warning"):

@@ -1,16 +1,17 @@
 """The list of problems, one problem, and ignoring one."""
 
-from typing import Annotated, get_args
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import Meta, Struct, defstruct, structs
 from starlette.requests import Request
 from starlette.responses import Response
 
 from trailbeam_server import param_types as types
-from trailbeam_server.problems.answers import Problem, ProblemDetail, ProblemList, Severity, Status
+from trailbeam_server.problems.answers import Problem, ProblemDetail, ProblemList, Status
+from trailbeam_server.problems.filters import FILTERS
 from trailbeam_server.problems.query import Position, ProblemQuery, position_of
 from trailbeam_server.store import Reader
-from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
 
 from . import csv_tables
@@ -24,36 +25,28 @@ from .parameters import Format, Parameters, check_range, parse
 IGNORE_PATH = "/api/problems/{id}/ignore"
 MAX_IGNORE_S = 3650 * 86_400
 MAX_BODY_BYTES = 1024
+_BY_DEFAULT: tuple[Status, ...] = ("open",)
 
 
-class ProblemFilters(Parameters, kw_only=True, frozen=True):
-    queue: Annotated[
-        Queue | None, types.QUEUE, "A queue's name, URL or ARN: the source, or its dead-letter queue."
-    ] = None
-    region: Annotated[str | None, types.TEXT, "The queue's region."] = None
-    account: Annotated[str | None, types.TEXT, "The queue's AWS account."] = None
-    service_name: Annotated[str | None, types.TEXT, "This service had failures."] = None
-    service_version: Annotated[str | None, types.TEXT, "This release had failures."] = None
-    severity: Annotated[
-        tuple[Severity, ...], types.several(*get_args(Severity)), "Any of these, separated by commas."
-    ] = ()
-    status: Annotated[
-        tuple[Status, ...],
-        types.several(*get_args(Status)),
-        "Any of these, separated by commas. By default, open.",
-    ] = ()
-    since: Annotated[
-        int | None, types.TIMESTAMP, "Is open, or last happened at or after this time, such as 2h (ago)."
-    ] = field(default=None, name="from")
-    until: Annotated[int | None, types.TIMESTAMP, "Began before this time."] = field(default=None, name="to")
+class Listing(Parameters, kw_only=True, frozen=True):
     fresh: Annotated[
         bool, types.FLAG, "Count afresh. Otherwise a large store's answer may be up to 30 s old."
     ] = False
+    risks_per_code: Annotated[
+        int | None, types.integer(1, 1000), "List only this many risks of each code. risk_counts counts all."
+    ] = None
     limit: Annotated[int, types.integer(1, 1000), "The most problems on a page."] = 100
     cursor: Annotated[Position | None, types.cursor_of(Position), "The next_cursor of the page before."] = (
         None
     )
     format: Format = "json"
+
+
+if TYPE_CHECKING:
+    ProblemFilters = Listing
+else:
+    _FIELDS = [(each.name, Annotated[Any, each.type, each.description], None) for each in FILTERS]
+    ProblemFilters = defstruct("ProblemFilters", _FIELDS, bases=(Listing,), kw_only=True, frozen=True)
 
 
 class OneProblem(Parameters, kw_only=True, frozen=True):
@@ -67,43 +60,60 @@ class Ignore(Struct, forbid_unknown_fields=True):
 
 
 def _query_of(params: ProblemFilters) -> ProblemQuery:
-    check_range(params.since, params.until)
+    given = {each.name: getattr(params, each.name) for each in FILTERS}
+    queue = given["queue"]
+    check_range(given["from"], given["to"])
     try:
-        region, account = types.region_and_account(
-            params.region, params.account, filter(None, [params.queue])
-        )
+        region, account = types.region_and_account(given["region"], given["account"], filter(None, [queue]))
     except ValueError as error:
         raise ApiError(400, str(error)) from None
     return ProblemQuery(
-        queue=params.queue.name if params.queue else None,
+        queue=queue.name if queue else None,
         region=region,
         account=account,
-        service_name=params.service_name,
-        service_version=params.service_version,
-        severities=params.severity,
-        statuses=params.status or ("open",),
-        since=params.since,
-        until=params.until,
+        service_name=given["service_name"],
+        service_version=given["service_version"],
+        kind=given["kind"],
+        code=given["code"],
+        severities=given["severity"] or (),
+        statuses=given["status"] or _BY_DEFAULT,
+        since=given["from"],
+        until=given["to"],
     )
+
+
+def _with_few_risks(matching: list[Problem], per_code: int | None) -> tuple[list[Problem], Counter[str]]:
+    """Returns the problems without the risks past the limit, and the number of all risks by code."""
+    kept, counts = [], Counter[str]()
+    for each in matching:
+        if each.kind == "risk":
+            counts[each.code] += 1
+        if each.kind == "incident" or per_code is None or counts[each.code] <= per_code:
+            kept.append(each)
+    return kept, counts
 
 
 def problems(caller: Caller, params: ProblemFilters) -> ProblemList:
     """What is wrong on a queue, by cause: since when, on which release, and what became of the work.
 
-    Start here from an alarm about a queue or its dead-letter queue. Worst first.
+    Start here from an alarm about a queue or its dead-letter queue. Worst first. After the incidents come
+    the risks: settings that may cause one, each with its figures and the value to set.
     """
     query = _query_of(params)
     with caller.read() as reader:
         found = reader.problems(params.fresh)
         matching = [each for each in found.problems if query.matches(each)]
-        rest = [each for each in matching if params.cursor is None or position_of(each) > params.cursor]
+        listed, risk_counts = _with_few_risks(matching, params.risks_per_code)
+        rest = [each for each in listed if params.cursor is None or position_of(each) > params.cursor]
         page = rest[: params.limit]
         return ProblemList(
             problems=page,
             next_cursor=types.cursor_text(position_of(page[-1])) if len(rest) > len(page) else None,
-            records_match=bool(matching) or reader.has_records(query),
+            # A risk can come from settings alone, which say nothing about incidents.
+            records_match=len(matching) > risk_counts.total() or reader.has_records(query),
             exact=found.exact,
             as_of=iso(found.as_of),
+            risk_counts=risk_counts,
             caveats=reader.caveats(
                 [query.queue] if query.queue else [],
                 query.region,

@@ -1,7 +1,7 @@
 """Gives a list command one option for each filter of its list."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Annotated, Any
 
@@ -17,13 +17,17 @@ MAX_CHOICES_IN_HELP = 8
 Command = Callable[..., None]
 
 
-def option_names(filter_: Filter, list_name: ListName) -> list[str]:
+def option_names(filter_: Filter, list_name: ListName | None) -> list[str]:
     """Returns the names of a filter's option, the preferred one first."""
-    names = [filter_.list_options.get(list_name), *filter_.options, f"--{filter_.name.replace('_', '-')}"]
+    names = [
+        list_name and filter_.list_options.get(list_name),
+        *filter_.options,
+        f"--{filter_.name.replace('_', '-')}",
+    ]
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _parameter(filter_: Filter, list_name: ListName) -> inspect.Parameter:
+def _parameter(filter_: Filter, list_name: ListName | None) -> inspect.Parameter:
     names, type_, help_ = option_names(filter_, list_name), filter_.type, filter_.description
     if 0 < len(type_.choices) <= MAX_CHOICES_IN_HELP:
         help_ += f" [{', '.join(type_.choices)}]"
@@ -40,9 +44,9 @@ def _parameter(filter_: Filter, list_name: ListName) -> inspect.Parameter:
     )
 
 
-def with_filters(list_name: ListName) -> Callable[[Command], Command]:
+def with_filters(of: ListName | Sequence[Filter]) -> Callable[[Command], Command]:
     """Replaces a command's keyword-only `filters` with the options, and fills it with those that are set."""
-    filters = filters_of(list_name)
+    list_name, filters = (of, filters_of(of)) if isinstance(of, str) else (None, of)
 
     def decorate(command: Command) -> Command:
         @wraps(command)

@@ -126,6 +126,7 @@ MESSAGE = {
     "trailbeam.response_fault_code": Attribute("response_fault_code", _name),
     "trailbeam.handling_state": Attribute("handling_state", one_of(*get_args(HandlingState))),
     "trailbeam.follows_failure": Attribute("follows_failure", flag),
+    "trailbeam.has_failure_list": Attribute("has_failure_list", flag),
     "trailbeam.batch_index": Attribute("batch_index", _count),
     "trailbeam.handling_started_unix_nano": Attribute("handling_started", integer(0, LATEST)),
     "trailbeam.task_name": Attribute("task_name", _name),

@@ -12,7 +12,7 @@ from trailbeam_server.problems.outbox import Announced, Change, Event, Level, No
 from trailbeam_server.problems.query import Problems
 from trailbeam_server.problems.wording import STATUSES
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND, iso
+from trailbeam_server.timeline.model.times import LATEST, SECOND, iso
 
 # How long a problem must stay better before that counts. Only its first resolution is announced at once.
 STABLE_AFTER = 3600 * SECOND
@@ -25,6 +25,7 @@ MAX_IN_SUMMARY = 100
 
 _RANKS: dict[Level, int] = {"resolved": 0, "info": 1, "warning": 2, "critical": 3}
 _GONE = "No record shows it any more."
+_EXPIRED = "Its deadline has passed, so the messages may have expired."
 
 # Takes a problem as in the API's answer. Returns why it may not be over, or "".
 Doubt = Callable[[dict[str, Any]], str]
@@ -35,14 +36,15 @@ def with_changes(outbox: Outbox, found: Problems, doubt_about: Doubt) -> Outbox:
     # Another server has already seen a later state.
     if found.as_of < outbox.as_of:
         return outbox
-    now, incidents = found.as_of, {each.id: each for each in found.problems if each.kind == "incident"}
+    now = found.as_of
+    watched = {each.id: each for each in found.problems if each.kind == "incident" or each.severity != "info"}
     announced = {
         id_: each
         for id_, each in outbox.announced.items()
         if each.level != "resolved" or each.since > now - REMEMBER_FOR
     }
     changes = []
-    for id_, problem in incidents.items():
+    for id_, problem in watched.items():
         before = announced.get(id_)
         if problem.status == "ignored":
             announced.setdefault(id_, Announced("resolved", now))
@@ -58,7 +60,7 @@ def with_changes(outbox: Outbox, found: Problems, doubt_about: Doubt) -> Outbox:
             if after:
                 announced[id_] = after
     # A queue's own problems vanish when they end, as do erased ones. An inexact evaluation may miss others.
-    for id_ in sorted(announced.keys() - incidents.keys()):
+    for id_ in sorted(announced.keys() - watched.keys()):
         before = announced[id_]
         if not found.exact and before.problem and _may_be_missed(msgspec.json.decode(before.problem), found):
             continue
@@ -69,7 +71,8 @@ def with_changes(outbox: Outbox, found: Problems, doubt_about: Doubt) -> Outbox:
             last_known["display"]["status"] = STATUSES["resolved"]
             # The last title gives the figures of a problem that is still going on.
             last_known["title"] = last_known["display"]["cause"]
-            doubt = f"{_GONE} {doubt_about(last_known)}".strip()
+            passed = (last_known.get("deadline") or iso(LATEST)) <= iso(now)
+            doubt = f"{_EXPIRED if passed else _GONE} {doubt_about(last_known)}".strip()
             changes.append(Change(event, id_, msgspec.json.encode(last_known), doubt, is_listed=False))
     if announced == outbox.announced:
         return outbox

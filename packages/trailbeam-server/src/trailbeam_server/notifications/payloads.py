@@ -39,7 +39,7 @@ def payload_of(notification: Notification, public_url: str | None) -> dict[str, 
 def _line(change: Change, problem: dict[str, Any], public_url: str | None) -> str:
     state = change.event.capitalize()
     if change.event != "resolved":
-        state += f" ({problem['severity']})"
+        state += f" ({'risk' if problem['kind'] == 'risk' else problem['severity']})"
     place = [problem["region"], problem["team"] != DEFAULT_TEAM and f"team {problem['team']}"]
     queue = ", ".join(filter(None, [problem["queue"], *place]))
     recorded = as_plain_text(f"{queue}: {problem['title']}")

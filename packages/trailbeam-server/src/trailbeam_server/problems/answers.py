@@ -21,12 +21,26 @@ class Version(Struct, frozen=True):
     service_version: str | None
     deliveries: int  # for `sends_failing`, its sends
     failed: int  # those that failed in this way
-    implicated: bool = False  # in a problem of the consumers, whose polls fail, have stopped or fall behind
+    implicated: bool = False  # it consumes a queue that has a risk, or whose polls fail, stop or fall behind
 
 
 class WorkCount(Display, frozen=True):
     work_status: WorkStatus
     messages: int
+
+
+class Fix(Struct, frozen=True):
+    """A value to set in AWS, to remove a risk."""
+
+    queue: str
+    setting: str  # as AWS names it, such as `VisibilityTimeout` or `RedrivePolicy.maxReceiveCount`
+    value: int | bool | list[str]
+    function: str | None = None  # if the setting belongs to the queue's mapping to this function
+
+
+class FigureDisplay(Struct, frozen=True):
+    label: str
+    value: str
 
 
 class ProblemDisplay(Struct, frozen=True):
@@ -37,6 +51,7 @@ class ProblemDisplay(Struct, frozen=True):
     status: Display
     reason: str  # a sentence on why it has this severity and status
     work: list[WorkCount]  # `by_work_status`, worst first
+    figures: list[FigureDisplay] = []
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -62,6 +77,9 @@ class Problem(Struct, frozen=True, kw_only=True):
     last_seen_failing: int = 0  # those of them of which nothing later is recorded
     blocked: int = 0  # other messages, which wait behind its own in their FIFO groups
     exact: bool = True  # false if some messages could not be examined, so that the counts may be off
+    figures: dict[str, float] = {}  # what a risk rests on. A name that ends in `_s` is in seconds
+    fixes: list[Fix] = []
+    deadline: str | None = None  # of `messages_expiring`
     as_of: str
     first_seen: str
     last_seen: str
@@ -72,10 +90,11 @@ class Problem(Struct, frozen=True, kw_only=True):
 class ProblemList(Struct):
     problems: list[Problem]
     next_cursor: str | None
-    # False if no recorded queue, service or version fits the filters. An empty list then means nothing.
+    # False if no recorded queue, service or version fits the filters. An incident may then be missing.
     records_match: bool
     exact: bool  # false if some messages could not be examined, so that a problem may be missing
     as_of: str
+    risk_counts: dict[str, int] = {}  # how many risks match, on all pages, by code
     caveats: list[Caveat] = []
 
 

@@ -66,7 +66,7 @@ def polls_failing(
 
 def consumer_stopped(queue: Queue, backlog: Backlog, pace: Pace, context: ReadContext) -> Problem:
     facts, now = context.facts(queue), context.now
-    clients, polled = _latest_consumers(queue, context), facts.last_polled or 0
+    clients, polled = latest_consumers(queue, context), facts.last_polled or 0
     names, mappings = _names(clients), facts.settings.mappings or ()
     if mappings and not any(each.enabled for each in mappings):
         next_step = f"Enable the Lambda event source mapping of {queue.name}, which was imported as disabled."
@@ -106,7 +106,7 @@ def consumer_stopped(queue: Queue, backlog: Backlog, pace: Pace, context: ReadCo
 
 
 def backlog_growing(queue: Queue, growth: Growth, pace: Pace, context: ReadContext) -> Problem:
-    clients = _latest_consumers(queue, context)
+    clients = latest_consumers(queue, context)
     title = (
         f"Backlog growing: the wait rose from {duration(growth.wait_before)} to {duration(growth.wait_now)} "
         f"since {clock(growth.began, context.now)} UTC, while {_names(clients)} kept polling"
@@ -130,7 +130,7 @@ def _with_history(reason: str, pace: Pace) -> str:
     return f"{reason} {_SHORT_HISTORY}" if pace.short_history else reason
 
 
-def _latest_consumers(queue: Queue, context: ReadContext) -> list[QueueClient]:
+def latest_consumers(queue: Queue, context: ReadContext) -> list[QueueClient]:
     facts = context.facts(queue)
     return [each for each in facts.consumers if each.last_seen + POLL_SILENCE >= (facts.last_polled or 0)]
 

@@ -84,6 +84,7 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
     if facts.last_polled is None and observed and not stock:
         return "unknown", "It has no recorded consumer, so nothing shows what becomes of its messages."
     ignored = sum(each.status == "ignored" for each in serious)
+    risks = sum((each.kind, each.status) == ("risk", "open") for each in evidence.problems)
     sentences = [
         f"It has {counted(ignored, 'ignored problem')}, and no other is open."
         if ignored
@@ -95,6 +96,7 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
         f"Only stock spans show {listed(stock)}, and they cannot show a delete."
         if stock and facts.last_polled is None
         else "",
+        f"It has {counted(risks, 'risk')}." if risks else "",
     ]
     return "ok", " ".join(filter(None, sentences))
 
@@ -114,7 +116,7 @@ def _last_seen_failing(problems: Sequence[Problem], now: int) -> int:
 
 
 def _no_problem(evidence: Evidence) -> str:
-    if any(each.status == "open" for each in evidence.problems):
+    if any((each.kind, each.status) == ("incident", "open") for each in evidence.problems):
         return "Only minor problems are open."
     if not evidence.active:
         return "No problem is open, and no activity is recorded in this range."

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, get_args
 
-from trailbeam_server.timeline.model.queue_facts import QueueFacts
+from trailbeam_server.timeline.model.queue_facts import QueueFacts, QueueSettings
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import iso
 
-from .answers import Problem, Severity, Status
+from .answers import Kind, Problem, Severity, Status
+from .risks import RISKS
 
-# Status, severity, size and first failure in one number, then the ID and the team.
+# A rank, then text that orders the problems of equal rank, then the team.
 Position = tuple[int, str, str]
+
+MAX_QUEUE_NAME = 80  # SQS's limit. A longer recorded name would make a cursor too long
+_STATUSES, _SEVERITIES, _RISK_CODES = get_args(Status), get_args(Severity), list(RISKS)
 
 
 class Problems(NamedTuple):
@@ -36,6 +40,8 @@ class ProblemQuery:
     account: str | None = None
     service_name: str | None = None
     service_version: str | None = None
+    kind: Kind | None = None
+    code: str | None = None
     severities: Collection[Severity] = ()
     statuses: Collection[Status] = ()
     since: int | None = None
@@ -52,6 +58,8 @@ class ProblemQuery:
         ]
         return (
             any(self._fits(Queue(name, *place)) for name in (problem.queue, *problem.dead_letter_queues))
+            and self.kind in (None, problem.kind)
+            and self.code in (None, problem.code)
             and (not self.severities or problem.severity in self.severities)
             and (not self.statuses or problem.status in self.statuses)
             and (self.since is None or ended >= iso(self.since))
@@ -64,6 +72,10 @@ class ProblemQuery:
         for queue, facts in queues.items():
             dlq = queue._replace(name=facts.settings.dead_letter_queue or queue.name)
             if self._fits(queue) or self._fits(dlq):
+                # Settings alone show most risks.
+                asks_for_risks = self.kind == "risk" or self.code in RISKS
+                if asks_for_risks and facts.settings != QueueSettings() and self._fits_a_service([]):
+                    return True
                 active = [
                     (client.service_name, client.service_version)
                     for client in facts.clients
@@ -89,8 +101,13 @@ def position_of(problem: Problem) -> Position:
 
     Size is the number of digits in `messages`, since the count itself changes between two pages.
     A problem of a whole queue counts no messages, and comes first because it affects them all.
+    Risks follow the incidents of their status, by code, then by deadline and queue.
     """
-    rank = get_args(Status).index(problem.status) * 10 + get_args(Severity).index(problem.severity)
+    rank = _STATUSES.index(problem.status) * 10
+    if problem.kind == "risk":
+        rank = (rank + len(_SEVERITIES)) * 10**12 + _RISK_CODES.index(problem.code)
+        return rank, f"{problem.deadline or ''} {problem.queue[:MAX_QUEUE_NAME]} {problem.id}", problem.team
+    rank += _SEVERITIES.index(problem.severity)
     rank = rank * 10 + (max(1, 10 - len(str(problem.messages))) if problem.messages else 0)
     began_s = int(datetime.fromisoformat(problem.first_seen).timestamp())
     return rank * 10**11 - began_s, problem.id, problem.team

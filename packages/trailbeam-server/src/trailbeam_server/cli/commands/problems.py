@@ -7,12 +7,15 @@ import typer
 from typer import Option
 
 from trailbeam_server.param_types import seconds
+from trailbeam_server.problems.filters import FILTERS
+from trailbeam_server.problems.risks import RISKS
 
 from .. import options
 from ..client import DEFAULT_ENDPOINT, Client, Json, path_segment
+from ..filter_options import with_filters
 from ..render.caveats import print_caveats
 from ..render.formats import check_one_format, print_json
-from ..render.problems import print_problem, print_problems
+from ..render.problems import print_problem, print_problems, print_risks
 from ..render.text import Console, count, remark
 from .lists import MORE, print_csv_list
 
@@ -20,32 +23,15 @@ INCIDENT_OPEN, CANNOT_TELL = 1, 3
 # Lost work keeps a problem open for this long, so a gap in the records can hide one for as long.
 CAVEATS_MATTER_FOR = timedelta(hours=24)
 _IGNORE_PERIOD = seconds(1, 3650 * 86_400)
-
-Region = Annotated[str | None, Option("--region", metavar="REGION", help="The queue's region.")]
-Account = Annotated[str | None, Option("--account", metavar="ID", help="The queue's AWS account.")]
-Service = Annotated[
-    str | None, Option("--service", "--service-name", metavar="NAME", help="This service had failures.")
-]
-Version = Annotated[
-    str | None, Option("--service-version", metavar="VERSION", help="This release had failures.")
-]
-Severities = Annotated[
-    list[str] | None, Option("--severity", metavar="LEVELS", help="Any of critical, warning and info.")
-]
-Statuses = Annotated[
-    list[str] | None,
-    Option("--status", metavar="STATUSES", help="Any of open, ignored and resolved. [default: open]"),
-]
+# One setting can be wrong on thousands of queues.
+RISKS_PER_CODE = 5
 
 
-def _filters(severity: list[str] | None, status: list[str] | None, **others: str | None) -> Json:
-    given = others | {"severity": severity and ",".join(severity), "status": status and ",".join(status)}
-    given = {name.removesuffix("_"): value for name, value in given.items() if value is not None}
-    for name, value in given.items():
+def _refuse_empty(filters: Json) -> None:
+    for name, value in filters.items():
         # The server would take it for no filter, as when a script's variable is not set.
-        if not str(value).strip():
+        if not value.strip():
             raise typer.BadParameter("it is empty", param_hint=f"--{name.replace('_', '-')}")
-    return given
 
 
 def _relevant_caveats(answer: Json, filters: Json) -> list[Json]:
@@ -68,18 +54,31 @@ def _why_unsure(answer: Json, caveats: list[Json]) -> str | None:
     return None
 
 
+def _of_kind(kind: str, problems: list[Json]) -> list[Json]:
+    return [each for each in problems if each["kind"] == kind]
+
+
 def _print_list(answer: Json, filters: Json) -> None:
     console, caveats = Console(), _relevant_caveats(answer, filters)
-    print_problems(console, answer["problems"])
-    if answer["problems"]:
+    incidents, risks = _of_kind("incident", answer["problems"]), _of_kind("risk", answer["problems"])
+    unsure = _why_unsure(answer, caveats)
+    print_problems(console, incidents)
+    if not (incidents or risks):
+        if unsure:
+            console.paragraph(f"Cannot tell whether there is a problem: {unsure}", "doubt")
+        else:
+            console.paragraph("No problem matches." if filters else "No problem is open.")
+    elif not incidents and unsure and not filters.keys() & {"kind", "code"}:
+        console.paragraph(f"Cannot tell whether there is an incident: {unsure}", "doubt")
+        console.line()
+    elif incidents and risks:
+        console.line()
+    print_risks(console, risks, {} if answer["more"] else answer["risk_counts"])
+    if incidents or risks:
         console.line()
         console.paragraph("For the cause and the next step: trailbeam problems ID", "dim")
-        if not answer["exact"]:
-            console.paragraph("The server could not examine every message, so there may be more.", "doubt")
-    elif reason := _why_unsure(answer, caveats):
-        console.paragraph(f"Cannot tell whether there is a problem: {reason}", "doubt")
-    else:
-        console.paragraph("No problem matches." if filters else "No problem is open.")
+    if incidents and not answer["exact"]:
+        console.paragraph("The server could not examine every message, so there may be more.", "doubt")
     print_caveats(console, caveats)
     if answer["more"]:
         remark(MORE)
@@ -96,17 +95,11 @@ def _ignore_body(period: str) -> Json:
         ) from None
 
 
+@with_filters(FILTERS)
 def problems(
     problem_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this problem.")] = None,
-    queue: options.Queue = None,
-    region: Region = None,
-    account: Account = None,
-    service: Service = None,
-    version: Version = None,
-    severity: Severities = None,
-    status: Statuses = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    *,
+    filters: Json,
     ignore: Annotated[
         str | None, Option("--ignore", metavar="PERIOD", help="Ignore the problem ID: 2h, or forever.")
     ] = None,
@@ -119,12 +112,9 @@ def problems(
     endpoint: options.Endpoint = DEFAULT_ENDPOINT,
     token: options.Token = None,
 ) -> None:
-    """List what is wrong, by cause and worst first, or show one problem."""
+    """List what is wrong, worst first, and then the risks. Or show one problem."""
     check_one_format(as_json, as_csv)
-    filters = _filters(
-        severity, status, queue=queue, region=region, account=account,
-        service_name=service, service_version=version, from_=since, to=until,
-    )  # fmt: skip
+    _refuse_empty(filters)
     if (ignore is not None) + unignore > (problem_id is not None):
         raise typer.BadParameter("pass a problem's ID and one of them", param_hint=["--ignore", "--unignore"])
     if problem_id is not None and (filters or as_csv or not problem_id.strip()):
@@ -135,7 +125,8 @@ def problems(
             print_csv_list(client.csv_listing("/api/problems", filters, most))
             return
         if problem_id is None:
-            answer = client.listing("/api/problems", "problems", filters, most)
+            few = {} if as_json or no_limit or "code" in filters else {"risks_per_code": RISKS_PER_CODE}
+            answer = client.listing("/api/problems", "problems", filters | few, most)
         else:
             path = f"/api/problems/{path_segment(problem_id.strip())}"
             if ignore is not None:
@@ -155,6 +146,8 @@ def _check_filters(filters: Json, risks: bool) -> Json:
     """Returns the filters to ask with. Refuses those that leave out all that the check looks for."""
     if "open" not in filters.get("status", "open").lower():
         raise typer.BadParameter("it must include open", param_hint="--status")
+    if not risks and (filters.get("kind", "").strip().lower() == "risk" or filters.get("code") in RISKS):
+        raise typer.BadParameter("a check for risks needs --risks", param_hint=["--kind", "--code"])
     severities = filters.get("severity", "critical").lower()
     if "warning" in severities and "critical" not in severities:
         # Otherwise a check would pass once its warning had become critical.
@@ -185,16 +178,10 @@ def _holds_only_dead_letters(report: Json) -> bool:
     return bool(dead_letters and dead_letters >= report["stuck"])
 
 
+@with_filters(FILTERS)
 def check(
-    queue: options.Queue = None,
-    region: Region = None,
-    account: Account = None,
-    service: Service = None,
-    version: Version = None,
-    severity: Severities = None,
-    status: Statuses = None,
-    since: options.Since = None,
-    until: options.Until = None,
+    *,
+    filters: Json,
     risks: Annotated[bool, Option("--risks", help="Also fail for an open risk.")] = False,
     as_json: options.AsJson = False,
     team: options.Team = None,
@@ -202,14 +189,12 @@ def check(
     token: options.Token = None,
 ) -> None:
     """Exit with 1 while an incident of warning or worse is open, and with 3 if that cannot be told."""
-    filters = _filters(
-        severity, status, queue=queue, region=region, account=account,
-        service_name=service, service_version=version, from_=since, to=until,
-    )  # fmt: skip
+    _refuse_empty(filters)
     filters = _check_filters(filters, risks)
     with Client(endpoint, token, team) as client:
         try:
-            answer = client.listing("/api/problems", "problems", filters | {"fresh": "true"}, None)
+            asked = filters | {"fresh": "true"} | ({} if risks else {"kind": "incident"})
+            answer = client.listing("/api/problems", "problems", asked, None)
             failing = [
                 each
                 for each in answer["problems"]
@@ -232,12 +217,16 @@ def check(
         exit_code, verdict = CANNOT_TELL, f"Cannot tell: {unsure}"
     else:
         scope = " that matches" if filters else ""
-        exit_code, verdict = 0, f"No incident of warning or worse{scope} is open."
+        exit_code, verdict = (
+            0,
+            f"No incident of warning or worse{' or risk' if risks else ''}{scope} is open.",
+        )
     if as_json:
         print_json(answer | {"problems": failing, "caveats": caveats, "verdict": verdict})
     else:
         console = Console()
         console.paragraph(verdict, {INCIDENT_OPEN: "bad", CANNOT_TELL: "doubt"}.get(exit_code, "good"))
-        print_problems(console, failing)
+        print_problems(console, _of_kind("incident", failing))
+        print_risks(console, _of_kind("risk", failing), answer["risk_counts"], RISKS_PER_CODE)
         print_caveats(console, caveats)
     raise typer.Exit(exit_code)

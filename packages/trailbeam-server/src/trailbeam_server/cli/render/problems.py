@@ -3,7 +3,7 @@
 from ..client import Json
 from .caveats import print_caveats
 from .summaries import print_summaries
-from .text import TONES, Console, ago, label_piece
+from .text import TONES, Console, ago, count, label_piece
 
 MAX_TAGS = 8
 MAX_EXAMPLES = 5
@@ -27,21 +27,39 @@ def print_problems(console: Console, problems: list[Json]) -> None:
         console.paragraph("  ".join(facts), "dim", hang=" " * 9)
 
 
+def print_risks(console: Console, risks: list[Json], counts: Json, per_code: int | None = None) -> None:
+    """Prints each risk with its next step, and says how many of each code in `counts` are left out."""
+    by_code: dict[str, list[Json]] = {}
+    for risk in risks:
+        by_code.setdefault(risk["code"], []).append(risk)
+    for code, alike in by_code.items():
+        for risk in (shown := alike[:per_code]):
+            badge, style = label_piece(risk["display"]["severity"])
+            console.paragraph(risk["title"], lead=[(f"{badge.upper():9}", style)], hang=" " * 9)
+            console.paragraph(risk["next_step"], hang=" " * 9)
+            console.paragraph(f"{risk['id']}  {_route(risk)}  {risk['status']}", "dim", hang=" " * 9)
+        if (rest := counts.get(code, 0) - len(shown)) > 0:
+            more = f"And on {count(rest, 'more queue')}: trailbeam problems --code {code} --all"
+            console.paragraph(more, "bold", hang=" " * 9)
+
+
 def print_problem(console: Console, problem: Json) -> None:
     display = problem["display"]
     console.paragraph(problem["title"], "bold")
     console.line()
     until = f" until {problem['ignored_until']}" if problem["ignored_until"] else ""
     status = f"{display['severity']['label']}, {problem['status']}{until}. {display['reason']}"
+    seen = ("Seen", f"first {ago(problem['first_seen'])}, last {ago(problem['last_seen'])}", "")
+    figures = [("", f"{each['label']}: {each['value']}", "") for each in display["figures"]]
     for label, text, style in (
         ("Problem", f"{problem['id']} ({problem['code']})", ""),
         ("Queue", _route(problem), ""),
         ("Status", status, TONES[display["severity"]["tone"]]),
-        ("Seen", f"first {ago(problem['first_seen'])}, last {ago(problem['last_seen'])}", ""),
+        *(figures if problem["kind"] == "risk" else [seen]),
         ("Next", problem["next_step"], ""),
     ):
         console.paragraph(text, style, lead=[(f"  {label:9}", "dim")], hang=" " * 11)
-    if versions := problem["versions"]:
+    if problem["kind"] == "incident" and (versions := problem["versions"]):
         rows = [
             [
                 each["service_name"] or "-",

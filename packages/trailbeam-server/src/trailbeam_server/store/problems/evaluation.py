@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from trailbeam_server.problems.judging import as_ignored, problem_from
 from trailbeam_server.problems.query import Problems, position_of
+from trailbeam_server.problems.risks import risks_of
 from trailbeam_server.problems.wording import is_about_sends
 from trailbeam_server.timeline.model.step import Queue
 
@@ -15,13 +16,14 @@ from ..queries.snapshot import Snapshot
 from .counting import Counting, Endings
 from .ignoring import ignored_until
 from .queue_level import queue_problems
+from .risk_records import StoredQueueRecords
 from .traffic import TrafficReader
 
 # An evaluation is reused for this many times what it cost, so that polling takes a small share of one core.
 REUSE_FACTOR = 30
 MAX_REUSE_S = 25
 # A store with less work than this is always evaluated afresh, however busy the machine is. The unit is a
-# message that SQL counts. One that is read, or a filter key, costs about `_READ_COST` times as much.
+# message that SQL counts. One that is read, a filter key or a queue costs about `_READ_COST` times as much.
 MIN_WORK_TO_REUSE = 5000
 _READ_COST = 10
 
@@ -83,6 +85,8 @@ def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = Non
         for tally in counting.tallies.values()
     ]
     problems += queue_problems(snapshot, team)
-    work = counting.counted + _READ_COST * (counting.examined + len(keys))
+    context = snapshot.context(team)
+    problems += risks_of(context, StoredQueueRecords(snapshot, team, problems))
+    work = counting.counted + _READ_COST * (counting.examined + len(keys) + len(context.queues))
     unexamined = frozenset((team, queue) for queue in counting.unexamined)
     return _Evaluation(Problems(problems, unexamined, snapshot.now), work, counting.endings)

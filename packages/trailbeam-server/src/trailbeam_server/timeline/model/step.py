@@ -108,6 +108,7 @@ class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     topic_arn: str | None = None
     event_id: str | None = None
     operation: Operation | None = None  # of an `observed` step: see `observed.py`
+    has_failure_list: bool = False  # on a Lambda outcome: the reply has batchItemFailures, even if empty
 
     @property
     def in_trace(self) -> bool:

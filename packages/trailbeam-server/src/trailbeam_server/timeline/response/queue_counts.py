@@ -1,17 +1,21 @@
 """What one message adds to the figures of its queues."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from math import log
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import json
 
 from ..findings import candidate_codes
 from ..model.times import LATEST, MILLISECOND
-from ..rules.delivery_checks import last_step_time
+from ..rules.delivery import Delivery
+from ..rules.delivery_checks import accepted_changes, last_step_time, released
 from ..rules.digest import Digest
 from ..rules.observed import observed_alone, queue_of
 from ..rules.state import recorded_state
 from ..rules.symptoms import dominant_error
+from ..rules.timeouts import time_taken
 
 Counted = Literal[
     "sent",
@@ -26,6 +30,12 @@ Counted = Literal[
 ]
 
 MAX_OBSERVED_COUNTED = 100  # of one message's spans that are alike
+# Figures that only risks read.
+EXTENDED = "timeout extended"
+REPLY_WITH_FAILURE_LIST = "reply with batchItemFailures"
+# The shortest visibility timeout is a second, so quicker deliveries come near none.
+_MIN_HELD = 750 * MILLISECOND
+
 # Durations are counted in bins that each grow by 4%, so a percentile is within 2% of the true value.
 BIN_GROWTH = 1.04
 _BINS_PER_LOG = 1 / log(BIN_GROWTH)
@@ -45,11 +55,43 @@ def bin_ms(index: int) -> float:
     return 0.1 * float(BIN_GROWTH ** (index - 0.5)) if index else 0.0
 
 
+class Held(NamedTuple):
+    """A time from receive to finish, during which the visibility timeout was not extended."""
+
+    ms: float
+    timeout_s: int | None  # if the receive asked for one
+
+
+@lru_cache(maxsize=4096)
+def held_in(figure: str) -> Held | None:
+    match figure.split(" "):
+        case ["held", index, timeout_s]:
+            return Held(bin_ms(int(index)), int(timeout_s) or None)
+    return None
+
+
+def finished_in(counts: Mapping[str, int]) -> int:
+    """Counts the messages whose latest delivery has finished."""
+    return sum(number for figure, number in counts.items() if figure.startswith("handling "))
+
+
+def _held_figure(delivery: Delivery) -> str | None:
+    taken, receive = time_taken(delivery), delivery.receive
+    # A countdown is not work, and `VisibilityTimeout=0` only peeks.
+    if taken < _MIN_HELD or receive.countdown_s or receive.visibility_timeout_s == 0 or released(delivery):
+        return None
+    # A change after the work has ended only sets the wait before a retry.
+    if any(change.end <= receive.end + taken for change in accepted_changes(delivery)):
+        return EXTENDED
+    return f"held {duration_bin(taken)} {receive.visibility_timeout_s or 0}"
+
+
 def counts_of(digest: Digest) -> list[tuple[str, str, int]]:
     """Returns a (queue, figure, time) for each figure that the message adds 1 to.
 
     A message counts once in each figure of a queue, however often it came back. A figure is one of
-    `Counted`, a duration's bin such as `wait 17` or `handling 40`, or one of `_observed_counts`.
+    `Counted`, a duration's bin such as `wait 17` or `handling 40`, one that only risks read, or one of
+    `_observed_counts`.
     """
     counts = _recorded_counts(digest)
     if digest.observed:
@@ -113,6 +155,11 @@ def _recorded_counts(digest: Digest) -> list[tuple[str, str, int]]:
         began = finish.handling_started or latest.receive.end
         ended = finish.start or finish.end
         counts.append((previous, _HANDLING_BINS[duration_bin(ended - began)], finish.end))
+        if (delete or finish).end - latest.receive.end >= _MIN_HELD and (held := _held_figure(latest)):
+            counts.append((previous, held, finish.end))
+        reply = latest.lambda_outcome
+        if reply and (reply.has_failure_list or reply.outcome in ("item_failure", "item_failure_ignored")):
+            counts.append((previous, REPLY_WITH_FAILURE_LIST, reply.end))
     if delete or recorded_state(digest) == "deleted_inferred":
         counts.append((previous, "deleted", (delete or latest.outcomes[-1]).end))
     return counts

@@ -85,6 +85,12 @@ class ReadContext(Struct, frozen=True, dict=True):
         return sorted({*recorded, *filter(None, map(self.dead_letter_queue, recorded))})
 
     @cached_property
+    def dead_letter_queues(self) -> set[Queue]:
+        """The queues that settings name as dead-letter queues, or that messages were seen to move to."""
+        seen = {queue for queue, facts in self.queues.items() if facts.dead_letter_sources}
+        return seen | set(filter(None, map(self.dead_letter_queue, self.queues)))
+
+    @cached_property
     def aliases(self) -> dict[Queue, Queue]:
         """Maps a queue that stock spans name without its region or account to the only one that it can be."""
         found = {}

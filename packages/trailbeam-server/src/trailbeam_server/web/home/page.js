@@ -9,6 +9,7 @@ import { icon } from "../parts/icons.js";
 import { section } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { count, duration, number, sum } from "../parts/format.js";
+import { riskSection } from "../problems/risks.js";
 import { inexactNote, isConclusive, problemTable } from "../problems/table.js";
 import { countedUrl, placeOf, stuckCount, stuckNumber, stuckUrl, attentionCount } from "../queues/links.js";
 import { href } from "../router.js";
@@ -27,28 +28,32 @@ const RECENT = 15;
 const MAX_TILE_ROWS = 3;
 const STUCK = { stuck_reason: "failing,held", visibility_expired: true };
 // `from` limits the caveats and the ignored problems. An open problem matches however old it is.
-const PROBLEMS = { status: "open,ignored", from: "24h", limit: 8 };
+const PROBLEMS = { kind: "incident", status: "open,ignored", from: "24h", limit: 8 };
+// One setting can be wrong on thousands of queues.
+const RISKS = { kind: "risk", risks_per_code: 2 };
 const DEAD = { stuck_reason: "dead_lettered", older_than_s: 0 };
 
 /** @param {PageRequest} visit */
 export function homePage({ signal }) {
   setTitle("Home");
-  /** @returns {Promise<[FullHealth, QueuesReport, MessageList, ProblemList]>} */
+  /** @returns {Promise<[FullHealth, QueuesReport, MessageList, ProblemList, ProblemList]>} */
   const load = () =>
     Promise.all([
       get("/api/health", {}, signal),
       get("/api/queues", { from: "24h", series: false }, signal),
       loadPage("/api/messages", {}, signal, RECENT),
       get("/api/problems", PROBLEMS, signal),
+      get("/api/problems", RISKS, signal),
     ]);
   return [
     h("div.hero", h("h1", "What happened to this message?"), searchBox({ large: true })),
-    live(signal, load, ([health, report, { messages }, problems]) => [
+    live(signal, load, ([health, report, { messages }, problems, risks]) => [
       health.write_failure &&
         h("p.callout.warn", { role: "alert" }, icon("alert"), health.write_failure.message),
       messages.length
         ? [
             openProblems(problems),
+            openRisks(risks),
             attention(health, report),
             section(
               "Recent messages",
@@ -56,8 +61,12 @@ export function homePage({ signal }) {
               messageTable("Recent messages", messages),
             ),
           ]
-        : // Polls and sends can fail before any message is recorded.
-          [problems.problems.length > 0 && openProblems(problems), welcome(health, report.queues)],
+        : // Polls and sends can fail, and AWS can describe queues, before any message is recorded.
+          [
+            (problems.problems.length > 0 || report.queues.length > 0) && openProblems(problems),
+            openRisks(risks),
+            welcome(health, report.queues),
+          ],
     ]),
   ];
 }
@@ -81,6 +90,11 @@ function openProblems(list) {
       open.length ? problemTable("Open problems", open) : h("p.card.note", none),
     ),
   );
+}
+
+/** @param {ProblemList} list */
+function openRisks({ problems: risks, risk_counts: counts }) {
+  return riskSection(risks, link(href("/problems", { kind: "risk" }), "All risks"), counts);
 }
 
 /** @param {FullHealth} health @param {QueuesReport} report */

@@ -9,6 +9,7 @@ import { live } from "../parts/live.js";
 import { paged } from "../parts/pager.js";
 import { state } from "../parts/placeholders.js";
 import { href, hrefWith } from "../router.js";
+import { byKind, riskSection } from "./risks.js";
 import { inexactNote, isConclusive, problemTable } from "./table.js";
 
 /** @import {Field} from "../parts/filters.js" */
@@ -16,7 +17,7 @@ import { inexactNote, isConclusive, problemTable } from "./table.js";
 /** @import {Display, ProblemList} from "#api" */
 
 const PAGE = 50;
-const CHIPS = { region: "Region", account: "Account", from: "From", to: "Until" };
+const CHIPS = { code: "Code", region: "Region", account: "Account", from: "From", to: "Until" };
 
 /** @param {Record<string, Display>} labels @returns {[string, string][]} */
 function optionsOf(labels) {
@@ -33,6 +34,15 @@ function fields() {
       title: "Queue",
       example: "Name, URL or ARN",
       hint: "The source, or its dead-letter queue",
+    },
+    {
+      name: "kind",
+      title: "Kind",
+      options: [
+        ["", "Any"],
+        ["incident", "Incident"],
+        ["risk", "Risk"],
+      ],
     },
     { name: "severity", title: "Severity", options: [["", "Any"], ...optionsOf(severities)] },
     {
@@ -56,11 +66,16 @@ export function problemsPage({ params, signal }) {
   /** @param {ProblemList} list */
   const draw = (list) => {
     const { problems, caveats = [], next_cursor: next } = list;
+    const [incidents, risks] = byKind(problems);
+    const tables = () => [
+      incidents.length > 0 && problemTable("Problems", incidents),
+      riskSection(risks, "Problems that have not happened yet"),
+    ];
     return (
       unknownQueue(caveats) ?? [
         caveatNotes(caveats, { queue, region, account }),
         inexactNote(list),
-        paged("problem", problems.length, next, () => problemTable("Problems", problems), none(list, params)),
+        paged("problem", problems.length, next, tables, none(list, params)),
       ]
     );
   };

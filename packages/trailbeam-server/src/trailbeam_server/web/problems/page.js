@@ -7,7 +7,7 @@ import { barChart, timeAxis } from "../parts/chart.js";
 import { button, h, joined, link, setTitle } from "../parts/dom.js";
 import { count, duration, number } from "../parts/format.js";
 import { icon } from "../parts/icons.js";
-import { badge, displayBadge, section, TONE_ICONS } from "../parts/layout.js";
+import { badge, displayBadge, facts, section, TONE_ICONS } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { state } from "../parts/placeholders.js";
 import { rate, releaseName, shareBar } from "../parts/rates.js";
@@ -42,6 +42,7 @@ export function problemPage({ name: id, signal }) {
       caveatNotes(caveats, { queue, ...placeOf({ ...problem, name: queue }) }),
       problem.exact === false && warning("Some messages were not examined, so these counts may be off."),
       nextStep(problem),
+      figures(problem),
       work(problem),
       h("div.pair", releases(problem), chart(problem)),
       tags(problem),
@@ -60,7 +61,7 @@ export function problemPage({ name: id, signal }) {
     ({ status }) =>
       [400, 404].includes(status) &&
       state("search", "No problem has this ID", [
-        "Its messages may have been erased or be past retention. A problem of a whole queue, such as a stopped consumer, is kept only while it lasts. See ",
+        "Its messages may have been erased or be past retention. A problem of a whole queue, such as a stopped consumer or a risk, is kept only while it lasts. See ",
         link(href("/problems", { status: anyStatus() }), "all problems"),
         ".",
       ]),
@@ -95,8 +96,11 @@ function head(problem, signal) {
       h("span", "Queue ", queueLinks(problem)),
       problem.region && h("span", joined([problem.region, problem.account])),
       server.teams.length > 1 && h("span", `Team ${problem.team}`),
-      seen("First seen", problem.first_seen),
-      isOngoing(problem) ? h("span", "Ongoing") : seen("Last seen", problem.last_seen),
+      problem.deadline && h("span", "Deadline ", time(problem.deadline)),
+      problem.kind !== "risk" && [
+        seen("First seen", problem.first_seen),
+        isOngoing(problem) ? h("span", "Ongoing") : seen("Last seen", problem.last_seen),
+      ],
     ),
   );
 }
@@ -114,6 +118,26 @@ function nextStep({ next_step: advice, error_location: location, failed_call_tre
         location && h("p", h("code", location)),
         treeUrl && h("a.arrow-link", { href: treeUrl }, "See a failed call tree", icon("next")),
       ),
+  );
+}
+
+/** Draws what a risk rests on, and the values to set. @param {ProblemDetail} problem */
+function figures({ display: { figures: shown = [] }, fixes = [] }) {
+  /** @param {string} title @param {[string, Child][]} pairs */
+  const card = (title, pairs) => pairs.length > 0 && section(title, null, h("div.card.padded", facts(pairs)));
+  return h(
+    "div.pair",
+    card(
+      "Figures",
+      shown.map(({ label, value }) => [label, value]),
+    ),
+    card(
+      "Values to set",
+      fixes.map((fix) => [
+        fix.function ? `Mapping to ${fix.function}` : fix.queue,
+        h("code", `${fix.setting} = ${JSON.stringify(fix.value)}`),
+      ]),
+    ),
   );
 }
 

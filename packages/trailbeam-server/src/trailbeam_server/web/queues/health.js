@@ -5,6 +5,7 @@ import { caveatNotes, gapsLink } from "../parts/caveats.js";
 import { h, link } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { displayBadge, section, TONE_ICONS } from "../parts/layout.js";
+import { byKind, riskSection } from "../problems/risks.js";
 import { inexactNote, problemTable } from "../problems/table.js";
 import { href } from "../router.js";
 import { attentionCount, placeOf } from "./links.js";
@@ -37,6 +38,7 @@ export function healthAndProblems(queue, caveats, list) {
   const { label, tone } = healthOf(queue, caveats.length > 0 || !list.exact);
   const scope = { queue: queue.name, ...placeOf(queue) };
   const reasonIsCaveat = caveats.some(({ message }) => queue.health_reason.includes(message));
+  const [incidents, risks] = byKind(list.problems);
   return [
     h(
       `p.callout.health.${tone}`,
@@ -45,14 +47,18 @@ export function healthAndProblems(queue, caveats, list) {
     ),
     !reasonIsCaveat && caveatNotes(caveats, scope),
     inexactNote(list),
-    list.problems.length > 0 &&
+    incidents.length > 0 &&
       section(
         "Problems",
         link(
           href("/problems", { ...scope, status: anyStatus() }),
           list.next_cursor ? "There are more: see all its problems" : "All its problems",
         ),
-        problemTable("Problems", list.problems),
+        problemTable("Problems", incidents),
       ),
+    riskSection(
+      risks,
+      link(href("/problems", { ...scope, kind: "risk", status: anyStatus() }), "All its risks"),
+    ),
   ];
 }
