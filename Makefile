@@ -17,6 +17,7 @@ LAYER_PYTHONS ?= 3.11 3.12 3.13 $(NEWEST)
 # The programs that each target needs, besides Python. scripts/install-tools installs the missing ones.
 TOOLS_test := git openssl node chromium pgbouncer postgres promtool
 TOOLS_test-collector := go
+TOOLS_test-java := java maven
 TOOLS_lint := node
 TOOLS_matrix := openssl node
 TOOLS_test-newest := openssl node
@@ -28,7 +29,7 @@ export PATH := $(CURDIR)/.tools/path:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: tools bench screenshot side-envs matrix test-newest layer env node-env lock demo test lint
-.PHONY: test-citus test-collector test-kills
+.PHONY: test-citus test-collector test-java test-kills
 
 env: .venv/.synced
 
@@ -140,6 +141,14 @@ test-citus: env
 
 test-collector: env .tools/collector/otelcol
 	$(BIN)/pytest tests/deployment/collector
+
+tests/java/target/Consumer.class: tests/java/Consumer.java tests/java/pom.xml | tools
+	rm -rf $(@D)
+	cd tests/java && mvn -q -B dependency:copy-dependencies
+	javac -proc:none -cp '$(@D)/dependency/*' -d $(@D) $<
+
+test-java: env tests/java/target/Consumer.class
+	$(BIN)/pytest tests/java
 
 test-kills: env
 	$(BIN)/pytest -s --timeout 0 --kills 1000 tests/durability/test_ending.py -k kills

@@ -19,6 +19,8 @@ os.environ.update(
 os.environ["PATH"] = os.pathsep.join([str(Path(__file__).parents[1] / ".tools/path"), os.environ["PATH"]])
 
 
+# `make test-java` runs that folder, so that `make test` needs no Java.
+collect_ignore = ["java"]
 pytest_plugins = ["tests.support.engines"]
 
 

@@ -49,7 +49,9 @@ class Machine:
             "bin/make": "",
             "bin/python3": PYTHON,
             "packages/chromium/chromium": "",
+            "packages/default-jdk-headless/javac": "",
             "packages/git/git": "",
+            "packages/maven/mvn": "",
             "packages/libatomic1/has-libatomic": "",
             "packages/nodejs/node": "echo v20.19.2",
             "packages/npm/npm": "",
@@ -103,6 +105,11 @@ def test_a_bare_debian_is_told_what_it_lacks_and_gets_it_once(machine):
         " ".join(machine.installed())
         == "chromium fonts-liberation git nodejs npm libatomic1 openssl postgresql promtool python3.11-venv"
     )
+
+
+def test_the_java_test_gets_a_jdk_and_maven(machine):
+    assert machine.install("java", "maven").returncode == 0
+    assert machine.installed() == ["default-jdk-headless", "maven"]
 
 
 def test_postgresql_is_installed_without_a_cluster_and_the_setting_is_removed(machine):

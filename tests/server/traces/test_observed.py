@@ -201,6 +201,10 @@ def test_a_message_that_only_stock_spans_know_and_its_traces_find_each_other(api
         (trace_id("b"), True),
     ]
     assert [each["message_id"] for each in ask(api, f"traces/{trace_id('b')}")["messages"]] == ["m"]
+    assert [each["trace_id"] for each in ask(api, "traces", q="m")["traces"]] == [
+        trace_id("b"),
+        trace_id("a"),
+    ]
     [queue] = ask(api, "queues")["queues"]
     assert [each["service_name"] for each in queue["producers"] + queue["consumers"]] == ["shop", "billing"]
     assert ask(api, "stuck", older_than_s=0)["messages"] == []

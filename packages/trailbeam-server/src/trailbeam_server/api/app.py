@@ -24,7 +24,7 @@ from . import screen
 from .access import Authorizer
 from .endpoint import Endpoint
 from .endpoints import ENDPOINTS
-from .errors import JSON_TYPE, LOGS_PATH, TRACES_PATH, ApiError, error_response, json_response
+from .errors import JSON_TYPE, LOGS_PATH, METRICS_PATH, TRACES_PATH, ApiError, error_response, json_response
 from .ingest_routes import IngestRoutes
 from .openapi import document
 from .parameters import check_names
@@ -74,6 +74,7 @@ def create_app(service: Service) -> Starlette:
         routes=[
             Route(TRACES_PATH, ingest_routes.traces, methods=["POST"]),
             Route(LOGS_PATH, ingest_routes.logs, methods=["POST"]),
+            Route(METRICS_PATH, ingest_routes.metrics, methods=["POST"]),
             Route("/v1/queues", ingest_routes.queues, methods=["POST"]),
             Route("/v1/sync", ingest_routes.sync, methods=["POST"]),
             Route("/session", partial(session, authorizer), methods=["POST", "DELETE"]),

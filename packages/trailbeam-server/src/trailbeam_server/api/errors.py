@@ -11,6 +11,7 @@ JSON_TYPE = "application/json"
 PROTOBUF_TYPE = "application/x-protobuf"
 TRACES_PATH = "/v1/traces"
 LOGS_PATH = "/v1/logs"
+METRICS_PATH = "/v1/metrics"
 RETRY_AFTER_S = 1
 
 
@@ -40,7 +41,7 @@ def json_response(answer: object, status: int = 200, headers: Mapping[str, str] 
 
 
 def error_response(request: Request, error: ApiError) -> Response:
-    if request.scope["path"] not in (TRACES_PATH, LOGS_PATH):
+    if request.scope["path"] not in (TRACES_PATH, LOGS_PATH, METRICS_PATH):
         return json_response(Error(str(error)), error.status, error.headers)
     # OTLP wants a google.rpc.Status, in the encoding of the request.
     if media_type(request) == PROTOBUF_TYPE:

@@ -54,6 +54,15 @@ class IngestRoutes:
     async def logs(self, request: Request) -> Response:
         return _answer(await self._store(request, logs_of), media_type(request), "rejectedLogRecords")
 
+    async def metrics(self, request: Request) -> Response:
+        """Discards OTLP metrics. Stock agents send them unasked, and would log a refusal every minute."""
+        await self._authorizer.caller(request, "ingest")
+        size = 0
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > MAX_BYTES:
+                raise too_many_bytes()
+        return _answer(Batch(), media_type(request), "rejectedDataPoints")
+
     async def _store(self, request: Request, decode: _Decode) -> Batch:
         [team] = (await self._authorizer.caller(request, "ingest")).teams
         try:

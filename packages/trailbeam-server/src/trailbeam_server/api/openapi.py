@@ -9,7 +9,7 @@ from trailbeam_server.timeline.model.aws_readings import SyncReport
 
 from .csv_tables import CSV_TYPE
 from .endpoint import Endpoint
-from .errors import JSON_TYPE, LOGS_PATH, PROTOBUF_TYPE, TRACES_PATH, Error
+from .errors import JSON_TYPE, LOGS_PATH, METRICS_PATH, PROTOBUF_TYPE, TRACES_PATH, Error
 from .health import VERSION
 from .parameters import Parameter, parameters_in
 from .problems import IGNORE_PATH, Ignore, OneProblem
@@ -49,6 +49,7 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
     spans: Json = _content(export) | {PROTOBUF_TYPE: {}}
     paths[TRACES_PATH] = {"post": _operation("ingest", "Store spans sent as OTLP/HTTP.", otlp, otlp, spans)}
     paths[LOGS_PATH] = {"post": _operation("ingest_logs", "Store the logs of traces.", otlp, otlp, otlp)}
+    paths[METRICS_PATH] = {"post": _operation("discard_metrics", "Discard OTLP metrics.", otlp, otlp, otlp)}
     paths["/v1/queues"] = {
         "post": _operation(
             "set_queues", "Record the settings of queues.", *map(_content, (updated, error, changes))

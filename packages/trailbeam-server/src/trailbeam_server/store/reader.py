@@ -9,6 +9,7 @@ from trailbeam_server.lists.filters import may_be_in_problem
 from trailbeam_server.lists.query import Cursor, MessageQuery, Page
 from trailbeam_server.problems.answers import Problem, ProblemDetail
 from trailbeam_server.problems.query import ProblemQuery, Problems
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import iso
@@ -125,6 +126,9 @@ class Reader(Snapshot):
 
     def messages_within(self, period: range, service: str | None) -> Iterator[ranges.MappedMessage]:
         return ranges.messages_within(self, period, service)
+
+    def publishes_within(self, team: str, period: range) -> tuple[list[Publish], bool]:
+        return ranges.publishes_within(self, team, period)
 
     def messages_touched(self, traces: Iterator[TraceRow]) -> Iterator[ranges.MappedMessage]:
         return ranges.messages_touched(self, traces)

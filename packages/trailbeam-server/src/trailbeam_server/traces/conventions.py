@@ -1,10 +1,10 @@
-"""Reads HTTP, database and messaging attributes by OpenTelemetry's current and old semantic conventions."""
+"""Reads HTTP and database attributes by OpenTelemetry's current and old semantic conventions."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from .span import Database, Http, Messaging, SpanKind
+from .span import Database, Http, SpanKind
 
 # Replaces a missing attribute in a statistics row. An empty string could not be used as a filter.
 UNKNOWN = "unknown"
@@ -82,14 +82,4 @@ def database_of(attributes: Mapping[str, Any], name: str) -> Database | None:
         return None
     return Database(
         system, first(attributes, "db.operation.name", "db.operation", "db.query.summary") or name
-    )
-
-
-def messaging_of(attributes: Mapping[str, Any], kind: SpanKind) -> Messaging | None:
-    if not (system := first(attributes, "messaging.system")):
-        return None
-    destinations = "messaging.destination.name", "messaging.destination", "messaging.kafka.topic"
-    operations = "messaging.operation.type", "messaging.operation.name", "messaging.operation"
-    return Messaging(
-        system, first(attributes, *destinations) or UNKNOWN, first(attributes, *operations) or kind
     )

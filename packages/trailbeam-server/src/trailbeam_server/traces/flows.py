@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 from .conventions import UNKNOWN
-from .span import Messaging, Span
+from .messaging import SNS, SQS, operation_of, usual_spelling
+from .span import Span
 
-SQS = "aws_sqs"
-_SQS_SYSTEM_NAMES = (SQS, "aws.sqs", "amazonsqs", "sqs")
+
+class _Use(NamedTuple):
+    system: str
+    node: str
+    sends: bool
 
 
 class Flows(NamedTuple):
@@ -29,17 +33,20 @@ class FlowCounter:
         self._services: dict[str, list[int]] = {}
         self._links: dict[tuple[str, str], list[int]] = {}
 
-    def count(self, span: Span, caller: str | None, times: int) -> None:
-        """Adds a span to the counts, or removes it if `times` is -1. `caller` is its parent's service."""
+    def count(self, span: Span, parent: Span | None, times: int) -> None:
+        """Adds a span to the counts, or removes it if `times` is -1."""
         service, failed = span.origin.service, span.status == "error"
-        links, through_queue = [], False
-        if span.messaging and (queue := _queue_node_of(span.messaging)):
-            if span.kind == "producer" or span.messaging.operation in ("send", "publish"):
-                links.append((service_node(service), queue))
-            elif span.kind == "consumer" or span.messaging.operation in ("receive", "process", "deliver"):
-                links.append((queue, service_node(service)))
-                through_queue = True
-        if caller and caller != service and not through_queue:
+        caller, links = parent.origin.service if parent else None, []
+        use = _use_of(span)
+        above = _use_of(parent) if use and parent else None
+        # Python's two instrumentations both record a call, one inside the other.
+        if use and not (span.kind == "client" and use == above and caller == service):
+            links.append(
+                (service_node(service), use.node) if use.sends else (use.node, service_node(service))
+            )
+        if use and above and (above.system, above.sends, use.system, use.sends) == (SNS, True, SQS, False):
+            links.append((above.node, use.node))
+        if caller and caller != service and (use is None or use.sends):
             links.append((service_node(caller), service_node(service)))
         counts = [self._links.setdefault(link, [0, 0]) for link in links]
         for count in (self._services.setdefault(service, [0, 0]), *counts):
@@ -53,11 +60,18 @@ class FlowCounter:
         )
 
 
-def _queue_node_of(messaging: Messaging) -> str | None:
-    system, name, _ = messaging
-    if name == UNKNOWN:
+def _use_of(span: Span) -> _Use | None:
+    """Returns the queue or topic that a span sends to or takes from."""
+    if span.messaging is None or span.messaging.destination == UNKNOWN:
         return None
-    if system.lower() in _SQS_SYSTEM_NAMES:
-        # Instrumentations name an SQS queue by its name, URL or ARN.
-        return queue_node(SQS, name.replace(":", "/").rpartition("/")[2] or name)
-    return queue_node(system.replace(":", "_"), name)
+    system, name, operation = usual_spelling(span.messaging.system), *span.messaging[1:]
+    if system in (SQS, SNS):
+        # Instrumentations give a name, a URL or an ARN, and some give the operation only in the span's name.
+        name = name.replace(":", "/").rpartition("/")[2] or name
+        operation = operation_of({}, span.name, span.kind) if operation == "client" else operation
+    node = queue_node(system.replace(":", "_"), name)
+    if span.kind == "producer" or operation in ("send", "publish"):
+        return _Use(system, node, sends=True)
+    if span.kind == "consumer" or operation in ("receive", "process", "deliver"):
+        return _Use(system, node, sends=False)
+    return None

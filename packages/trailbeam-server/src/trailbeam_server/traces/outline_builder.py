@@ -8,6 +8,7 @@ from operator import add, sub
 
 from .conventions import without_ids
 from .flows import FlowCounter
+from .messaging import usual_spelling
 from .outline import MAX_TAGS, Head, Outline, Shape, Signature, by_start
 from .span import Call, Span, Totals, pack
 from .span_set import Attempts, is_entry
@@ -37,7 +38,7 @@ class _Parents:
     def __init__(self, spans: dict[bytes, Span]) -> None:
         self._spans, self._attempts = spans, Attempts()
         self.flows = FlowCounter()
-        self._counted: dict[bytes, tuple[Span, str | None]] = {}
+        self._counted: dict[bytes, tuple[Span, Span | None]] = {}
         # Spans whose parent has not arrived: by the parent's span ID, and by the parent call's number.
         self._orphans: dict[bytes, list[bytes]] = defaultdict(list)
         self._orphaned_calls: dict[tuple[str, int], set[bytes]] = defaultdict(set)
@@ -76,7 +77,7 @@ class _Parents:
             self.missing_parents -= _misses_parent(span)
         if counted := self._counted.get(span_id):
             self.flows.count(*counted, -1)
-        self._counted[span_id] = counted = span, parent.origin.service if parent else None
+        self._counted[span_id] = counted = span, parent
         self.flows.count(*counted, 1)
 
     def top(self) -> Span | None:
@@ -177,9 +178,13 @@ class OutlineBuilder:
             self._message_ids.update(id_ for id_, _ in span.call.deliveries)
         entry = span.kind in ("server", "consumer")
         if new and (entry or span.http or span.database or span.messaging):
+            # Spans stored in format 1 have the system as their instrumentation spelt it.
+            messaging = span.messaging and span.messaging._replace(
+                system=usual_spelling(span.messaging.system)
+            )
             name, failed = without_ids(span.name) if entry else None, span.status == "error"
             signature = Signature(
-                origin.service, origin.environment, name, failed, span.http, span.database, span.messaging
+                origin.service, origin.environment, name, failed, span.http, span.database, messaging
             )
             if signature not in self._samples:
                 insort(self._signatures, signature, key=pack)

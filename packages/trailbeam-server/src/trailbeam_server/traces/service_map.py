@@ -1,21 +1,27 @@
-"""Builds the service map. Calls between services come from spans, and SQS links from message records."""
+"""Builds the service map. Calls come from spans, and other links from messages and publishes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, msgpack
 
 from trailbeam_server.timeline.findings import digest_of
+from trailbeam_server.timeline.model.publish import Publish, Topic, topic_of_arn
+from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.response.summary import moves_of
 
-from .flows import SQS, Flows, queue_node, service_node
+from .flows import Flows, queue_node, service_node
+from .messaging import EVENTBRIDGE, SNS, SQS
 from .search import TraceRow
 from .span import NO_SERVICE
 from .statistics import row_filters
 from .stats_models import MapCall, MapQueue, MapService
+from .topic_map import Publishes
 
+_KINDS: dict[str, Literal["queue", "topic", "bus"]] = {SNS: "topic", EVENTBRIDGE: "bus"}
 _decode_flows = msgpack.Decoder(Flows).decode
 
 
@@ -26,11 +32,15 @@ class _Counts(Struct, gc=False):
     exact: bool = True
 
 
+_End = Queue | Topic | str  # a string is a service
+
+
 class _Hop(NamedTuple):
     team: str
-    kind: Literal["send", "receive", "dead_letter"]
-    queue: Queue
-    other: str  # the service or, for a dead letter, the source queue
+    kind: Literal["send", "receive", "dead_letter", "subscription"]
+    source: _End
+    target: _End
+    evidence: Literal["messages", "bodies", "aws"] = "messages"
 
 
 class MapContents(NamedTuple):
@@ -47,6 +57,8 @@ class MapBuilder:
         self._services: dict[tuple[str, str], _Counts] = defaultdict(_Counts)
         self._links: dict[tuple[str, str, str], _Counts] = defaultdict(_Counts)
         self._hops: dict[_Hop, _Counts] = defaultdict(_Counts)
+        self._publishes: dict[str, Publishes] = defaultdict(Publishes)
+        self._publishes_cut = False
 
     def add_traces(self, traces: Iterable[TraceRow]) -> None:
         """Counts the services and links of these traces. Each `extra` must hold packed `Flows`."""
@@ -59,6 +71,35 @@ class MapBuilder:
                 counts.errors += errors * times
                 counts.traces += times
 
+    def add_publishes(
+        self, team: str, publishes: Sequence[Publish], counts: Callable[[Publish], bool], exact: bool
+    ) -> None:
+        """Takes a team's publishes, before any of its messages. Those that do not count only give origins."""
+        self._publishes[team] = Publishes(publishes)
+        self._publishes_cut |= not exact
+        for each in filter(counts, publishes):
+            hop = _Hop(team, "send", each.service_name or NO_SERVICE, each.topic)
+            self._count_hop(hop, each.result != "ok", exact)
+
+    def add_subscriptions(self, team: str, queues: Mapping[Queue, QueueFacts]) -> None:
+        """Links the topics and buses on the map to the queues that AWS says they feed. Call it last."""
+        hops = [hop for hop in self._hops if hop.team == team]
+        drawn: set[tuple[str, str]] = {
+            end[:2] for hop in hops for end in (hop.source, hop.target) if isinstance(end, Topic)
+        }
+        drawn |= {
+            (SNS, target.removeprefix(queue_node(SNS, "")))
+            for own, _, target in self._links
+            if own == team and target.startswith(queue_node(SNS, ""))
+        }
+        for queue, facts in queues.items() if drawn else ():
+            if aws := facts.aws:
+                topics = [topic_of_arn(each.value.topic_arn) for each in aws.subscriptions if not each.ended]
+                buses = [each.value.bus for each in aws.rules if each.value.enabled and not each.ended]
+                for topic in topics + [Topic("aws.eventbridge", bus, *queue[1:]) for bus in buses]:
+                    if topic[:2] in drawn:
+                        self._hops[_Hop(team, "subscription", topic, queue, "aws")] = _Counts()
+
     def add_message(self, team: str, steps: Sequence[Step], period: range, exact: bool) -> None:
         """Counts a message's sends, receives and moves. `exact` is false if similar ones were skipped."""
         failed = {step.handle for step in steps if step.outcome not in (None, "success")}
@@ -67,16 +108,22 @@ class MapBuilder:
                 continue
             queue, service = Queue(step.queue, step.region, step.account), step.service_name or NO_SERVICE
             if step.kind == "send":
-                self._count_hop(_Hop(team, "send", queue, service), step.result != "ok", exact)
+                self._count_hop(_Hop(team, "send", service, queue), step.result != "ok", exact)
                 continue
             self._count_hop(_Hop(team, "receive", queue, service), step.handle in failed, exact)
         if any(step.dlq_source_queue or step.queue != steps[0].queue for step in steps):
             digest = digest_of(steps)
             for move in moves_of(digest):
                 if digest.by_queue[move.to].first.receive.end in period:
+                    queue = digest.queue(move.to)
                     self._count_hop(
-                        _Hop(team, "dead_letter", digest.queue(move.to), move.from_), False, exact
+                        _Hop(team, "dead_letter", queue._replace(name=move.from_), queue), False, exact
                     )
+        if (route := self._publishes[team].route_of(steps)) and route.time in period:
+            ends: list[_End] = [*route.topics, route.queue]
+            for source, target in pairwise(ends):
+                hop = _Hop(team, "subscription", source, target, route.evidence)
+                self._count_hop(hop, False, exact and not self._publishes_cut)
 
     def _count_hop(self, hop: _Hop, failed: bool, exact: bool) -> None:
         counts = self._hops[hop]
@@ -88,21 +135,21 @@ class MapBuilder:
         """Returns the map, cut to its busiest services and calls."""
         queues: dict[str, MapQueue] = {}
         by_messages: dict[tuple[str, str], MapCall] = {}
-        for call in self._message_calls(queues):
+        # The strongest evidence for a link comes first, and names it.
+        for call in sorted(self._message_calls(queues), key=lambda call: call.evidence, reverse=True):
             if (known := by_messages.setdefault((call.source, call.target), call)) is not call:
                 known.count += call.count
                 known.error_count += call.error_count
                 known.count_exact &= call.count_exact
         # Message records win where both exist. They count messages; spans count calls, even empty polls.
         by_spans = {(call.source, call.target): call for call in self._span_calls(queues, since, until)}
-        calls = sorted(
-            (by_spans | by_messages).values(), key=lambda call: (-call.count, call.source, call.target)
-        )
+        both = by_messages | by_spans | {ends: call for ends, call in by_messages.items() if call.count}
+        calls = sorted(both.values(), key=lambda call: (-call.count, call.source, call.target))
         weights: Counter[str] = Counter()
         for call in calls:
             weights.update({call.source: call.count, call.target: call.count})
         named = self._services.keys() | {
-            (hop.team, hop.other) for hop in self._hops if hop.kind != "dead_letter"
+            (hop.team, end) for hop in self._hops for end in (hop.source, hop.target) if isinstance(end, str)
         }
         services = [self._service(team, name, since, until) for team, name in named]
         services.sort(key=lambda service: (-service.span_count - weights[service.id], service.id))
@@ -115,7 +162,7 @@ class MapBuilder:
             [queue for id_, queue in sorted(queues.items()) if id_ in used],
             shown,
             len(services) > service_limit,
-            len(shown) < len(calls),
+            len(shown) < len(calls) or self._publishes_cut,
         )
 
     def _id(self, team: str, node: str) -> str:
@@ -129,42 +176,47 @@ class MapBuilder:
 
     def _span_calls(self, queues: dict[str, MapQueue], since: int, until: int) -> Iterator[MapCall]:
         for (team, source, target), counts in self._links.items():
-            kind: Literal["call", "send", "receive"] = "call"
+            kind: Literal["call", "send", "receive", "subscription"] = "call"
             for node in (source, target):
                 if node.startswith("queue:"):
-                    kind = "send" if node is target else "receive"
+                    kind = "receive" if node is source else "send" if kind == "call" else "subscription"
                     id_, (_, system, name) = self._id(team, node), node.split(":", 2)
-                    queues.setdefault(id_, MapQueue(id_, team, name, system, None, None, False))
+                    queues.setdefault(
+                        id_, MapQueue(id_, team, name, system, None, None, False, _KINDS.get(system, "queue"))
+                    )
             filters = row_filters(team, since, until, caller=source, callee=target)
             ends = self._id(team, source), self._id(team, target)
             yield MapCall(*ends, kind, "spans", counts.count, counts.errors, True, filters)
 
     def _message_calls(self, queues: dict[str, MapQueue]) -> Iterator[MapCall]:
-        places: dict[tuple[str, str], set[Queue]] = defaultdict(set)
+        places: dict[tuple[str, str, str], set[Queue]] = defaultdict(set)
         for hop in self._hops:
-            places[hop.team, hop.queue.name].add(hop.queue)
+            for end in (hop.source, hop.target):
+                if not isinstance(end, str):
+                    system, queue = _system_and_place(end)
+                    places[hop.team, system, queue.name].add(queue)
 
-        def node(team: str, queue: Queue) -> str:
-            """Returns a queue's node ID. Same-named queues share one, unless region or account differs."""
-            same_name = places[team, queue.name] | {queue}
-            regions = {each.region for each in same_name} - {""}
-            accounts = {each.account for each in same_name} - {""}
-            id_ = self._id(team, queue_node(SQS, queue.name))
+        def node(team: str, end: _End) -> str:
+            """Returns a node's ID. Same-named ones share it, unless region or account differs."""
+            if isinstance(end, str):
+                return self._id(team, service_node(end))
+            system, queue = _system_and_place(end)
+            regions = {each.region for each in places[team, system, queue.name]} - {""}
+            accounts = {each.account for each in places[team, system, queue.name]} - {""}
+            id_ = self._id(team, queue_node(system, queue.name))
             if len(regions) > 1 or len(accounts) > 1:
-                id_, regions, accounts = (
-                    f"{id_}@{queue.region}/{queue.account}",
-                    {queue.region},
-                    {queue.account},
-                )
+                id_ += f"@{queue.region}/{queue.account}"
+                regions, accounts = {queue.region}, {queue.account}
             place = max(regions, default="") or None, max(accounts, default="") or None
-            return queues.setdefault(id_, MapQueue(id_, team, queue.name, SQS, *place, True)).id
-
-        for (team, kind, queue, other), counts in self._hops.items():
-            queue_id = node(team, queue)
-            other_node = (
-                node(team, queue._replace(name=other))
-                if kind == "dead_letter"
-                else self._id(team, service_node(other))
+            found = MapQueue(
+                id_, team, queue.name, system, *place, system == SQS, _KINDS.get(system, "queue")
             )
-            source, target = (queue_id, other_node) if kind == "receive" else (other_node, queue_id)
-            yield MapCall(source, target, kind, "messages", counts.count, counts.errors, counts.exact, None)
+            return queues.setdefault(id_, found).id
+
+        for (team, kind, source, target, evidence), counts in self._hops.items():
+            ends = node(team, source), node(team, target)
+            yield MapCall(*ends, kind, evidence, counts.count, counts.errors, counts.exact, None)
+
+
+def _system_and_place(end: Queue | Topic) -> tuple[str, Queue]:
+    return (SQS, end) if isinstance(end, Queue) else (end.system, Queue(*end[1:]))

@@ -125,6 +125,8 @@ class MapService(Struct):
 
 
 class MapQueue(Struct):
+    """A queue, an SNS topic or an EventBridge bus."""
+
     id: str
     team: str
     name: str
@@ -132,17 +134,19 @@ class MapQueue(Struct):
     region: str | None
     account: str | None
     has_messages: bool  # known from message records, so /api/queues has it
+    kind: Literal["queue", "topic", "bus"]
 
 
 class MapCall(Struct):
     source: str  # the `id` of a service or queue
     target: str
-    kind: Literal["call", "send", "receive", "dead_letter"]
-    evidence: Literal["spans", "messages"]
+    kind: Literal["call", "send", "receive", "dead_letter", "subscription"]  # the last: from a topic or bus
+    # `bodies`: only equal bodies suggest the link. `aws`: only `trailbeam sync` shows it, so its count is 0.
+    evidence: Literal["spans", "messages", "bodies", "aws"]
     count: int
     error_count: int
     count_exact: bool  # if false, the counts are lower bounds
-    filters: RowFilters | None  # null if the evidence is messages: list those by queue and service
+    filters: RowFilters | None  # null unless the evidence is spans: list messages by queue and service
 
 
 class ServiceMap(Counted):

@@ -21,6 +21,7 @@ from trailbeam_server.param_types import (
 )
 from trailbeam_server.timeline.model.hashed_tags import tag_variants
 from trailbeam_server.traces.answers import Completeness, EndStatus
+from trailbeam_server.traces.messaging import usual_spelling
 from trailbeam_server.traces.search import FACETS, Search
 from trailbeam_server.traces.span import SlotName
 
@@ -131,7 +132,11 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
     trace_id: Annotated[
         tuple[bytes, ...], replace(_TRACE_ID, max_values=100), "A trace ID. Repeat it for several."
     ] = ()
-    q: Annotated[str | None, TEXT, "Part of the trace ID, the root's name or a service, in any case."] = None
+    q: Annotated[
+        str | None,
+        TEXT,
+        "A message's ID, or part of the trace ID, the root's name or a service, in any case.",
+    ] = None
     http_method: Annotated[str | None, _METHOD, "The method of an HTTP span."] = None
     http_status_code: Annotated[range | None, _STATUS_CODES, "Its status: 503, or a family, 5xx."] = None
     http_route: Annotated[str | None, TEXT, "The route that it served."] = None
@@ -156,6 +161,7 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
         same = {name: getattr(self, name) for name in Search.__struct_fields__ if hasattr(self, name)}
         with suppress(ValueError):
             same["q_id"] = trace_id_of(self.q or "")
+        same["messaging_system"] = self.messaging_system and usual_spelling(self.messaging_system)
         return Search(**same, tag_values=tag_variants(self.tag_value, hash_key) if self.tag_value else ())
 
 

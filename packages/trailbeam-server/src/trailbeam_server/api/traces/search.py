@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from trailbeam_server.param_types import cursor_text
 from trailbeam_server.store import MAX_SHORT_DURATION, Extra, Reader
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.traces import statistics
 from trailbeam_server.traces.facets import facets_of
@@ -165,20 +166,39 @@ def queue_insights(caller: Caller, params: InsightParams) -> Insight[QueueRow]:
 
 
 def service_map(caller: Caller, params: MapParams) -> ServiceMap:
-    """Which services call each other, and which send to and receive from each queue."""
+    """Which services call each other, and the queues, topics and buses between them."""
     search = params.search(caller.service.hash_key)
     stats = MapBuilder(several_teams=len(caller.teams) > 1)
     with caller.read() as reader:
         found = _RangeScan(reader, search, "flows")
         stats.add_traces(found.scan)
         period = range(found.since, found.until)
-        if search == Search(since=search.since, until=search.until, service_name=search.service_name):
+        by_service = search == Search(
+            since=search.since, until=search.until, service_name=search.service_name
+        )
+        counted = replace(search, since=found.since, until=found.until)
+        trace_ids = (
+            set() if by_service else {each.trace_id for each in _RangeScan(reader, counted, None).scan}
+        )
+
+        def counts(publish: Publish) -> bool:
+            return (
+                search.service_name in (None, publish.service_name)
+                if by_service
+                else publish.trace_id in trace_ids
+            )
+
+        for team in reader.teams:
+            publishes, exact = reader.publishes_within(team, period)
+            stats.add_publishes(team, publishes, counts, exact)
+        if by_service:
             messages = reader.messages_within(period, search.service_name)
         else:
-            counted = replace(search, since=found.since, until=found.until)
             messages = reader.messages_touched(iter(_RangeScan(reader, counted, "head").scan))
         for team, steps, exact in messages:
             stats.add_message(team, steps, period, exact)
+        for team in reader.teams:
+            stats.add_subscriptions(team, reader.context(team).queues)
     contents = stats.build(found.since, found.until, params.service_limit, params.call_limit)
     return ServiceMap(*contents, **found.counted())
 

@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from trailbeam_server.timeline.model.times import LATEST
-from trailbeam_server.traces.conventions import UNKNOWN, database_of, first, http_of, label, messaging_of
+from trailbeam_server.traces.conventions import UNKNOWN, database_of, first, http_of, label
+from trailbeam_server.traces.messaging import messaging_of
 from trailbeam_server.traces.outline import MAX_TAGS
 from trailbeam_server.traces.span import (
     NO_SERVICE,
@@ -125,7 +126,7 @@ class TraceBatchBuilder:
             ),
             http=http_of(attributes, kind),
             database=database_of(attributes, name),
-            messaging=None if call else messaging_of(attributes, kind),
+            messaging=None if call else messaging_of(attributes, name, kind),
             tags=_tags(attributes),
             call=call,
             sent_in=sent_in,

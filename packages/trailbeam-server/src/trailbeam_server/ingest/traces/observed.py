@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from trailbeam_server.timeline.model.observed import UNKNOWN_QUEUE
 from trailbeam_server.timeline.model.step import Queue, Result, Step
-from trailbeam_server.traces.aws_conventions import SQS, operation_of, sqs_queue_of, system_of
 from trailbeam_server.traces.conventions import first
+from trailbeam_server.traces.messaging import SQS, operation_of, sqs_queue_of, system_of
 from trailbeam_server.traces.span import Span, SpanStatus, unpack_attributes
 
 from ..limits import MAX_NAME

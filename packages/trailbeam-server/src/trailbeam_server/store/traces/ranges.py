@@ -5,6 +5,7 @@ from itertools import islice
 
 from sqlalchemy import func, select
 
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import LATEST
 from trailbeam_server.timeline.rules.links import trace_link
@@ -14,12 +15,14 @@ from trailbeam_server.traces.search import TraceRow
 from ..database import rows_for
 from ..maintenance.erasing import steps_in
 from ..packing import id_of
+from ..publishes.recording import decode_publish
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
-from ..schema import links, messages, traces
+from ..schema import links, messages, publishes, traces
 from .rows import KEYS, TEAM
 from .scan import decode_shape, listing
 
 MAX_MAPPED_MESSAGES = 20_000
+MAX_MAPPED_PUBLISHES = 20_000
 
 # A message's team, its steps, and whether every message with its filter key was read.
 MappedMessage = tuple[str, Sequence[Step], bool]
@@ -60,6 +63,14 @@ def messages_within(snapshot: Snapshot, period: range, service: str | None) -> I
         left -= share
         for row in connection.execute(query.limit(share)).all():
             yield row.team, steps_in(connection, row), share == count
+
+
+def publishes_within(snapshot: Snapshot, team: str, period: range) -> tuple[list[Publish], bool]:
+    """Returns the latest publishes of a period, and whether they are all of them."""
+    c = publishes.c
+    query = select(c.body).where(c.team == team, c.time >= period.start, c.time < period.stop)
+    bodies = snapshot.connection.scalars(query.order_by(c.time.desc()).limit(MAX_MAPPED_PUBLISHES + 1)).all()
+    return list(map(decode_publish, bodies[:MAX_MAPPED_PUBLISHES])), len(bodies) <= MAX_MAPPED_PUBLISHES
 
 
 def messages_touched(snapshot: Snapshot, found: Iterable[TraceRow]) -> Iterator[MappedMessage]:

@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any, Literal
 
 from msgspec import msgpack
+from msgspec.structs import replace
 from sqlalchemy import Column, Connection, Select, literal, null, select, tuple_
 
 from trailbeam_server.timeline.model.times import LATEST
@@ -16,7 +17,9 @@ from trailbeam_server.traces.outline import Shape
 from trailbeam_server.traces.search import Search, TraceRow
 
 from ..database import rows_for
+from ..maintenance.erasing import steps_in
 from ..packing import id_of
+from ..queries.snapshot import MESSAGES_BY_ID
 from ..schema import trace_links, traces
 from .rows import KEYS, TEAM
 
@@ -99,6 +102,7 @@ class Scan:
             LATEST + 1 if search.until is None else search.until, after[0] + 1 if after else 2**63 - 1
         )
         self._shapes: dict[int, tuple[Shape, bool]] = {}
+        self._of_message: set[tuple[bytes, str]] = set()  # the traces that name the message whose ID is `q`
         self._work = 0
         self.allowed = MAX_WORK
         self.stopped_at: Place | None = None
@@ -119,6 +123,7 @@ class Scan:
         """Yields the traces of the range. Unless `filtered`, only the store's indexed filters apply."""
         search, now, last = self._search, self._now, None
         has_row_filters = filtered and search.has_row_filters
+        without_q = replace(search, q=None)
         rows: Iterator[_Row] = heapq.merge(*map(self._rows, self._teams), reverse=True)
         if after := self._after:
             rows = (row for row in rows if row[:3] < after)
@@ -133,7 +138,8 @@ class Scan:
                 # Citus has no snapshot across workers, so the shape may have changed since the row was read.
                 if (known := self._shapes.get(row[3])) and (known[1] or not filtered):
                     trace = TraceRow._make((*row, known[0]))
-                    if not has_row_filters or search.matches_row(trace, now):
+                    wanted = without_q if self._of_message and row[1:3] in self._of_message else search
+                    if not has_row_filters or wanted.matches_row(trace, now):
                         yield trace
 
     def _load_shapes(self, rows: Iterable[_Row]) -> None:
@@ -155,8 +161,18 @@ class Scan:
             return self._with_ids(team, sorted(set(search.trace_id)))
         if search.q_id and (by_id := self._with_ids(team, [search.q_id])):
             return by_id
+        if search.q and (trace_ids := self._naming(team, search.q)):
+            self._of_message |= {(trace_id, team) for trace_id in trace_ids}
+            return self._with_ids(team, trace_ids)
         query = listing(self._extra).where(c.team == team, c.first_seen >= self._since)
         return newest(self._connection, query, self._until, c.first_seen, c.trace_id)
+
+    def _naming(self, team: str, message_id: str) -> list[bytes]:
+        """Returns the IDs of the traces that hold a step of this message."""
+        rows = rows_for(self._connection, MESSAGES_BY_ID, [message_id], team=team)
+        return sorted(
+            {each.trace_id for row in rows for each in steps_in(self._connection, row) if each.in_trace}
+        )
 
     def _with_ids(self, team: str, trace_ids: Sequence[bytes]) -> list[_Row]:
         rows = map(tuple, rows_for(self._connection, _by_id(self._extra), trace_ids, team=team))

@@ -152,7 +152,7 @@ function at({ x, y }) {
 /** @param {MapNode} node @param {Point} place */
 function box({ name, detail, errors, url, queue }, place) {
   return h(
-    `a.node.${queue ? "queue" : ""}`,
+    `a.node.${queue ? "queue" : ""}.${queue && queue.kind !== "queue" ? "topic" : ""}`,
     {
       href: url,
       title: `${name}: ${detail}${errors ? `, ${count(errors, "failed span")}` : ""}`,
@@ -188,7 +188,7 @@ function label(link, { label: place, points }) {
     { href: link.url, title: described(link), ...at(place ?? points[0]) },
     h("span.visually-hidden", described(link)),
     link.kind === "dead_letter" && h("span.figure.bad", icon("stop")),
-    h("span", { "aria-hidden": "true" }, !link.count_exact && "≥", COMPACT_NUMBER.format(link.count)),
+    h("span", { "aria-hidden": "true" }, link.evidence === "bodies" ? "≈" : !link.count_exact && "≥", COMPACT_NUMBER.format(link.count)),
     link.error_count > 0 &&
       h("span.figure.bad", { "aria-hidden": "true" }, icon("alert"), COMPACT_NUMBER.format(link.error_count)),
   );
@@ -218,7 +218,7 @@ function line(link, { points }, busiest) {
   const failing = link.error_count > 0 || link.kind === "dead_letter";
   return svg(
     `a.route.${link.kind === "call" ? "" : "queued"}.${failing ? "failing" : ""}`,
-    { href: link.url, tabindex: -1, "--weight": 1.25 + (1.5 * Math.log(link.count)) / Math.log(busiest) },
+    { href: link.url, tabindex: -1, "--weight": 1.25 + (1.5 * Math.log(link.count || 1)) / Math.log(busiest) },
     svg("title", described(link)),
     svg("path.reach", { d }),
     svg("path.stroke", { d }),

@@ -3,7 +3,7 @@
 import { ofTeam, server } from "../../api.js";
 import { count } from "../../parts/format.js";
 import { placeOf } from "../../queues/links.js";
-import { href } from "../../router.js";
+import { href, hrefWith } from "../../router.js";
 import { tracesUrl } from "../selection.js";
 
 /** @import {MapCall, MapQueue, MapService, ServiceMap} from "#api" */
@@ -21,7 +21,9 @@ const COUNTED = {
   send: ["send", "sends"],
   receive: ["delivery", "deliveries"],
   dead_letter: ["dead letter", "dead letters"],
+  subscription: ["message", "messages"],
 };
+const KINDS = { queue: "SQS queue", topic: "SNS topic", bus: "EventBridge bus" };
 
 /** @param {ServiceMap} map @returns {Graph} */
 export function graphOf(map) {
@@ -33,13 +35,21 @@ export function graphOf(map) {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const links = map.calls.map((call) => {
     const [from, to] = [call.source, call.target].map((id) => /** @type {MapNode} */ (byId.get(id)));
-    // A consumer records spans for both receives and handlers, so their number is not a count of deliveries.
-    const [one, many] = call.filters && call.kind === "receive" ? ["consumer span"] : COUNTED[call.kind];
-    const amount = `${call.count_exact ? "" : "at least "}${count(call.count, one, many)}`;
     const url = call.filters ? tracesUrl(call.filters) : messagesBetween(from, to, range);
-    return { ...call, from, to, amount, url };
+    return { ...call, from, to, amount: amountOf(call, to), url };
   });
   return { nodes, links };
+}
+
+/** @param {MapCall} call @param {MapNode} to */
+function amountOf({ kind, evidence, count: number, count_exact: exact }, to) {
+  if (evidence === "aws") return "subscribed; no message seen";
+  let [one, many] = COUNTED[kind];
+  if (kind === "send" && to.queue?.kind !== "queue") [one, many] = ["publish", "publishes"];
+  // A consumer records spans for both receives and handlers, so their number is not a count of deliveries.
+  if (evidence === "spans" && ["receive", "subscription"].includes(kind))
+    [one, many] = ["consumer span", "consumer spans"];
+  return `${evidence === "bodies" ? "possibly " : ""}${exact ? "" : "at least "}${count(number, one, many)}`;
 }
 
 /**
@@ -88,7 +98,7 @@ function queueNode(queue, map, range) {
     team,
     sharesName && region,
     sharesName && account,
-    system === SQS ? "SQS queue" : system,
+    system === SQS || queue.kind !== "queue" ? KINDS[queue.kind] : system,
   );
   return { id, name, errors: 0, queue, detail, url: queueContents(queue, map, range) };
 }
@@ -97,6 +107,8 @@ function queueNode(queue, map, range) {
 function queueContents(queue, { calls }, range) {
   const { id, name, team, system } = queue;
   if (queue.has_messages) return href("/messages", { queue: name, ...placeOf(queue), ...range });
+  // No page lists a topic's publishes, so it opens the part of the map that it feeds.
+  if (queue.kind !== "queue") return hrefWith({ around: id });
   if (system !== SQS)
     return tracesUrl({ team, ...range, messaging_system: system, messaging_destination: name });
   // Spans may name an SQS queue by URL or ARN. Only the map's own IDs treat those as the same queue.
@@ -107,7 +119,9 @@ function queueContents(queue, { calls }, range) {
 /** @param {MapNode} from @param {MapNode} to @param {{from: string, to: string}} range */
 function messagesBetween(from, to, range) {
   const queue = /** @type {MapQueue} */ (to.queue ?? from.queue);
+  if (queue.kind !== "queue") return to.url;
+  const source = from.queue?.kind === "queue" ? from : to;
   const other =
-    from.queue && to.queue ? { source_queue: from.name } : { service_name: (to.queue ? from : to).name };
+    from.queue && to.queue ? { source_queue: source.name } : { service_name: (to.queue ? from : to).name };
   return href("/messages", { queue: queue.name, ...placeOf(queue), ...other, ...range });
 }

@@ -43,7 +43,7 @@ export function mapPage({ params, signal }) {
     const centre = whole.nodes.find(({ id }) => id === params.around);
     const graph = centre ? around(whole, centre.id) : whole;
     const { pane, controls, labelled } = drawing(graph, view, byId("results").clientWidth - 4);
-    const queues = graph.nodes.filter(({ queue }) => queue).length;
+    const kinds = Object.groupBy(graph.nodes, ({ queue }) => queue?.kind ?? "service");
     const narrowed = Object.keys(chosenFilters()).some((name) => !["from", "to"].includes(name));
     return [
       partialRangeWarning(map),
@@ -62,13 +62,17 @@ export function mapPage({ params, signal }) {
           "div.map-head",
           h(
             "h2",
-            count(graph.nodes.length - queues, "service"),
-            queues > 0 && ` and ${count(queues, "queue")}`,
+            new Intl.ListFormat("en-GB").format([
+              count(kinds.service?.length ?? 0, "service"),
+              ...(kinds.queue ? [count(kinds.queue.length, "queue")] : []),
+              ...(kinds.topic ? [count(kinds.topic.length, "topic")] : []),
+              ...(kinds.bus ? [count(kinds.bus.length, "bus", "buses")] : []),
+            ]),
           ),
           h("div.actions", centreChoice(whole, centre), controls),
         ),
         pane,
-        legend(labelled),
+        legend(labelled, Boolean(kinds.topic ?? kinds.bus)),
       ),
       graph.links.length > 0 && section("Links", "Busiest first", linkTable(graph.links)),
       h(
@@ -76,12 +80,12 @@ export function mapPage({ params, signal }) {
         rangeText(map),
         " Links to and from SQS come from message records, and open the messages that both ends touched",
         narrowed && ", whatever the other filters",
-        ". Their errors are failed sends and failed handlers; all others are failed spans.",
+        ". Their errors are failed sends, publishes and handlers; all others are failed spans.",
       ),
     ];
   }
 
-  const lead = "Who calls whom, and the queues between them. Every node and link opens what it counts.";
+  const lead = "Who calls whom, and the queues and topics between them. Select a node or a link to open it.";
   return explorer({ title: "Service map", lead, wide: true }, signal, load, draw);
 }
 
@@ -99,24 +103,24 @@ function centreChoice({ nodes }, centre) {
     );
   const choose = (/** @type {{target: HTMLSelectElement}} */ { target }) =>
     go(hrefWith({ around: target.value }));
-  const { services = [], queues = [] } = Object.groupBy(nodes, ({ queue }) =>
-    queue ? "queues" : "services",
-  );
+  const { service = [], queue = [], topic = [], bus = [] } = Object.groupBy(nodes, (node) => node.queue?.kind ?? "service");
   return h(
     "select",
     { "aria-label": "Part of the map", id: "around", onchange: choose },
     h("option", { value: "" }, "The whole map"),
-    options("Services", services),
-    options("Queues", queues),
+    options("Services", service),
+    options("Queues", queue),
+    options("Topics and buses", [...topic, ...bus]),
   );
 }
 
-/** @param {boolean} labelled */
-function legend(labelled) {
+/** @param {boolean} labelled @param {boolean} hasTopics */
+function legend(labelled, hasTopics) {
   return h(
     "div.map-legend",
     h("span", h("i.key-node"), "Service"),
     h("span", h("i.key-node.queue"), "Queue"),
+    hasTopics && h("span", h("i.key-node.topic"), "Topic or bus"),
     h("span", h("i.key-line"), "Calls"),
     h("span", h("i.key-line.queued"), "Messages"),
     h("span", h("span.figure.bad", icon("alert")), "Errors"),
@@ -132,7 +136,7 @@ function linkTable(links) {
     h(
       "div.clipped.subdued",
       { title: name },
-      link(url, queue ? [h("i.key-node.queue"), name] : serviceName(name)),
+      link(url, queue ? [h(`i.key-node.${queue.kind === "queue" ? "queue" : "topic"}`), name] : serviceName(name)),
       queue && h("span.footnote", ` ${detail}`),
     );
   return table(

@@ -6,14 +6,15 @@ from typing import Any
 
 from trailbeam_server.timeline.model.step import Operation, Queue
 
-from .conventions import first
-from .span import SpanKind
+from .conventions import UNKNOWN, first
+from .span import Messaging, SpanKind
 
 SQS, SNS, EVENTBRIDGE = "aws_sqs", "aws.sns", "aws.eventbridge"
 _SYSTEMS = {
     **dict.fromkeys((SQS, "aws.sqs", "amazonsqs", "sqs"), SQS),
     **dict.fromkeys((SNS, "aws_sns", "amazonsns", "sns"), SNS),
 }
+_SYSTEM_KEYS = "messaging.system.name", "messaging.system"
 _DESTINATIONS = "messaging.destination.name", "messaging.destination", "messaging.source.name"
 # Go puts the whole URL in `server.address`. Other languages put the endpoint there and in `url.full`.
 _QUEUE_URLS = (
@@ -34,10 +35,26 @@ _OPERATIONS: dict[str, Operation] = {
 }
 
 
+def messaging_of(attributes: Mapping[str, Any], name: str, kind: SpanKind) -> Messaging | None:
+    """Returns what the messaging statistics group a span by, or None if it is no messaging span."""
+    system, stated = system_of(attributes), first(attributes, *_SYSTEM_KEYS)
+    if system is None or not (stated or operation_of(attributes, name, kind) != "other"):
+        return None
+    destination = first(attributes, *_DESTINATIONS, "messaging.kafka.topic", "aws.sns.topic.arn")
+    if destination is None and system == SQS and (queue := sqs_queue_of(attributes)):
+        destination = queue.name
+    operations = "messaging.operation.type", "messaging.operation.name", "messaging.operation"
+    return Messaging(system, destination or UNKNOWN, first(attributes, *operations) or kind)
+
+
+def usual_spelling(system: str) -> str:
+    """Returns one spelling for SQS and one for SNS, and any other system as it is."""
+    return _SYSTEMS.get(system.lower(), system)
+
+
 def system_of(attributes: Mapping[str, Any]) -> str | None:
-    """Returns the messaging system, with one spelling for SQS and one for SNS."""
-    if system := first(attributes, "messaging.system.name", "messaging.system"):
-        return _SYSTEMS.get(system.lower(), system)
+    if system := first(attributes, *_SYSTEM_KEYS):
+        return usual_spelling(system)
     # Some calls to AWS name only the service.
     return _SYSTEMS.get((first(attributes, "rpc.service") or "").lower())
 
