@@ -307,3 +307,11 @@ def test_a_copy_to_the_other_engine_is_whole(location, tmp_path):
         test_traces_keep_their_spans_calls_values_and_logs(api)
         test_status_records_are_there(api)
         test_tokens_keep_their_roles_and_teams(api)
+
+
+def test_a_tag_in_a_released_store_is_found_by_a_looser_spelling(api):
+    tags = [tag for each in ANSWERS[MESSAGES]["messages"] for tag in each["tags"]]
+    value = next(tag["value"] for tag in tags if tag["value"].startswith("o-"))
+    exact, loose = (ask(api, "messages", q=typed) for typed in (value, f"#{value.upper()},"))
+    assert exact["messages"]
+    assert (loose["messages"], loose["match"]["exact"]) == (exact["messages"], False)

@@ -17,11 +17,12 @@ from trailbeam_server.lists.filters import FILTERS
 def test_a_list_takes_the_same_filters_in_the_api_and_the_terminal(api, name, command):
     described = {each["name"] for each in api.get("/api/filters").json()["filters"] if name in each["lists"]}
     operation = api.get("/api/openapi.json").json()["paths"][f"/api/{name}"]["get"]
-    assert {each["name"] for each in operation["parameters"]} == described | {
+    assert {each["name"] for each in operation["parameters"]} - {"by"} == described | {
         "team",
         "limit",
         "cursor",
         "format",
+        "tag_hash",
     }
     options = [option for each in get_command(app).get_command(None, command).params for option in each.opts]
     assert {f"--{each.replace('_', '-')}" for each in described} <= set(options)

@@ -192,13 +192,6 @@ def region_and_account(
     return next(iter(regions), None), next(iter(accounts), None)
 
 
-def message_id_variants(value: str) -> list[str]:
-    """Returns the IDs that a pasted message ID may mean, likeliest first. SQS uses lower case."""
-    bare = value.strip().strip("\"'`,").strip()
-    lower = bare.lower() if re.fullmatch("[0-9A-Fa-f-]{36}", bare) else bare
-    return list(dict.fromkeys([value, bare, lower]))
-
-
 def _span_id(value: str) -> bytes:
     if not re.fullmatch("[0-9a-fA-F]{16}", value):
         raise ValueError("16 hex digits")

@@ -19,7 +19,12 @@ def test_find_takes_a_value_a_pasted_tag_or_a_key(trailbeam, record, queue):
     assert trailbeam("find", f" {queue}=1 ", "--json").ids == [refund, order]
     assert trailbeam("find", f"order_id={queue}=1", "--json").ids == [order]
     assert trailbeam("find", f"{queue}=1", "--key", "refund_id", "--json").ids == [refund]
-    assert trailbeam("find", f"{queue}=2").prose.startswith("No message matches.")
+    looser = trailbeam("find", f'"ORDER_ID": "{queue}=1",').prose
+    assert f"This is a looser match: order_id={queue}=1. MESSAGE ID QUEUE LAST SEEN {order}" in looser
+    assert trailbeam("find", f"MessageId: {refund}", "--json").ids == [refund]
+    miss = trailbeam("find", f"{queue}=2").prose
+    assert f"matches “{queue}=2”" in miss
+    assert "Give a tag's whole value" in miss
     assert "it is empty" in trailbeam("find", " ").failure
 
 
@@ -172,15 +177,21 @@ def test_an_error_names_the_option_and_not_the_parameter(trailbeam):
     assert trailbeam("find", "--stuck-reason", "x").failure.startswith("--stuck-reason must be one of")
 
 
-def test_csv_merges_the_readings_of_a_pasted_tag(trailbeam, record, queue):
-    whole = record(send(0), tags=(("note", f"{queue}=1"),))
-    split = record(send(1), tags=((queue, "1"),))
-    both = record(send(2), tags=(("note", f"{queue}=1"), (queue, "1")))
-    assert [row["message_id"] for row in rows(trailbeam("find", f"{queue}=1", "--csv"))] == [
-        both,
-        split,
-        whole,
-    ]
+def test_csv_of_a_looser_match_says_so_on_standard_error(trailbeam, record, queue):
+    message_id = record(send(0), tags=(("note", queue),))
+    run = trailbeam("find", queue.upper(), "--csv")
+    assert [row["message_id"] for row in rows(run)] == [message_id]
+    assert "No exact match" in run.err
+
+
+def test_duplicates_by_a_tag_lists_work_that_was_done_twice(trailbeam, record, queue):
+    done = send(0), receive(1, "a", 1), delete(2, "a")
+    ids = [record(*done, tags=(("order_id", value),)) for value in ("o-1", "o-1", "o-2")]
+    prose = trailbeam("duplicates", "--by", "order_id", "-q", queue).prose
+    assert prose.startswith("1 value of order_id succeeded in several messages on one queue, among the 3")
+    assert (f"o-1 {queue} 2" in prose, [each in prose for each in ids]) == (True, [True, True, False])
+    [row] = rows(trailbeam("duplicates", "--by", "order_id", "-q", queue, "--all", "--csv"))
+    assert (row["value"], row["messages"]) == ("o-1", "2")
 
 
 def test_lost_work_is_named_in_a_list_and_when_nothing_is_stuck(trailbeam, record, queue):

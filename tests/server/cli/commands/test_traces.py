@@ -89,14 +89,16 @@ def test_lists_fit_80_columns_and_say_when_there_is_more(trailbeam, service, req
     assert max(map(len, (run.out + operations.out).splitlines())) <= 80
 
 
-def test_a_tag_is_found_whole_or_split_and_each_trace_once(trailbeam, api, service):
+def test_a_whole_value_wins_over_key_and_value_and_a_looser_match_says_so(trailbeam, api, service):
     tags = {"a": {"order": service}, "b": {"note": f"order={service}"}}
     tags["c"] = tags["a"] | tags["b"]
     trees = {name: Tree(service + name, start) for start, name in enumerate(tags)}
     post_spans(api, *(tree.call(1, "job", tags=tags[name]) for name, tree in trees.items()))
     answer = trailbeam("traces", "list", f"order={service}", "--json").json
-    assert [trace["trace_id"] for trace in answer["traces"]] == [trees[name].id for name in "cba"]
-    assert (answer["total"], answer["more"]) == (3, False)
+    assert [trace["trace_id"] for trace in answer["traces"]] == [trees[name].id for name in "cb"]
+    assert (answer["total"], answer["more"]) == (2, False)
+    looser = trailbeam("traces", "list", f"ORDER: {service}").prose
+    assert (f"looser match: order={service}." in looser, trees["a"].id in looser) == (True, True)
 
 
 def test_recorded_text_stays_text(trailbeam, api, service):

@@ -36,17 +36,25 @@ class CsvTable(NamedTuple):
     items: str  # the field of the JSON answer that holds the rows
     columns: tuple[str, ...]
     flatten: Callable[[Json], Json] = dict  # the values of the columns that are not plain fields of an item
+    grouped: "CsvTable | None" = None  # takes its place for an answer that has `by`
 
     def response(self, answer: object) -> Response:
+        if self.grouped and getattr(answer, "by", None):
+            return self.grouped.response(answer)
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(self.columns)
         for item in to_builtins(getattr(answer, self.items)):
             row = item | self.flatten(item)
             writer.writerow([cell(row.get(column)) for column in self.columns])
+        match = getattr(answer, "match", None)
+        codes = {each.code for each in getattr(answer, "caveats", ())}
+        if self.items == "values" and not getattr(answer, "exact", True):
+            codes.add("not_all_examined")
         headers = {
             "Next-Cursor": getattr(answer, "next_cursor", None),
-            "Caveats": ",".join(sorted({each.code for each in getattr(answer, "caveats", ())})),
+            "Caveats": ",".join(sorted(codes)),
+            "Match": match and ("exact" if match.exact else "looser" if match.found else "none"),
         }
         return Response(
             text.getvalue(), 200, {name: value for name, value in headers.items() if value}, CSV_TYPE
@@ -132,7 +140,16 @@ PROBLEMS = CsvTable(
     _flat_problem,
 )
 MESSAGES = _message_table()
-DUPLICATES = _message_table("reasons")
+DUPLICATES = _message_table("reasons")._replace(
+    grouped=CsvTable(
+        "values",
+        (
+            *("key", "value", "team", "queue", "region", "account"),
+            *("messages", "exact", "first_seen", "last_seen", "message_ids"),
+        ),
+        lambda item: {"message_ids": " ".join(item["message_ids"])},
+    )
+)
 STUCK = _message_table("age_s", "age_across_clocks")
 QUEUES = CsvTable(
     "queues",

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Annotated
 
 from trailbeam_server.ingest.export import Export, export_of
-from trailbeam_server.param_types import LAMBDA_TIMEOUT, VERBATIM, message_id_variants
+from trailbeam_server.param_types import LAMBDA_TIMEOUT, VERBATIM
+from trailbeam_server.search.pasted import id_readings
 from trailbeam_server.store import Reader
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.response.view import Timeline, timeline_of
@@ -59,7 +60,7 @@ def export(caller: Caller, params: SomeMessages) -> Export:
 
 def _locate(reader: Reader, typed: str) -> tuple[str, str]:
     """Returns the team and the stored ID of the message that a pasted ID means."""
-    for message_id in message_id_variants(typed):
+    for message_id in id_readings(typed):
         teams = reader.teams_with(message_id)
         if len(teams) > 1:
             raise ApiError(

@@ -36,6 +36,7 @@ class CsvRows(NamedTuple):
     rows: list[list[str]]
     more: bool
     caveat_codes: frozenset[str] = frozenset()
+    match: str | None = None  # exact, looser or none, if a value was searched for
 
 
 class Refusal(typer.TyperException):
@@ -152,7 +153,7 @@ class Client:
         columns, *rows = csv.reader(io.StringIO(response.text, newline=""))
         cursor = response.headers.get("next-cursor")
         codes = frozenset(response.headers.get("caveats", "").split(",")) - {""}
-        return CsvRows(columns, rows, cursor is not None, codes), cursor
+        return CsvRows(columns, rows, cursor is not None, codes, response.headers.get("match")), cursor
 
     def csv_listing(self, path: str, parameters: Mapping[str, Any], limit: int | None) -> CsvRows:
         """Returns up to `limit` rows of a list in CSV, from as many pages as that takes."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from trailbeam_server import param_types as types
+from trailbeam_server.search.answers import Match
 from trailbeam_server.timeline.findings import CODES, possible_causes, problem_id
-from trailbeam_server.timeline.model.hashed_tags import tag_variants
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import LATEST
 from trailbeam_server.timeline.response import labels
@@ -92,9 +92,11 @@ def _period(message: Candidate, query: MessageQuery) -> tuple[int, int]:
     return digest.first_seen, digest.last_seen
 
 
-def _has_tag_value(message: Candidate, _: str, query: MessageQuery) -> bool:
+def _was_found(message: Candidate, _: str, query: MessageQuery) -> bool:
     tag_key = query.get("tag_key")
-    return any(value in query.tag_values and tag_key in (None, key) for key, value in message.digest.tags)
+    return message.message_id in query.message_ids or any(
+        value in query.tag_values and tag_key in (None, key) for key, value in message.digest.tags
+    )
 
 
 def _in_group(message: Candidate, group_id: str, _: MessageQuery) -> bool:
@@ -158,11 +160,20 @@ FILTERS = [
         options=("--until",),
     ),
     Filter(
+        "q",
+        "ID or key",
+        types.VERBATIM,
+        "Anything as pasted: a tag's value, key=value, a message, publish or trace ID, or a page's URL.",
+        on_message=_was_found,
+        finds_failed_sends=True,
+        lists=("messages",),
+    ),
+    Filter(
         "tag_value",
         "Business key",
         types.VERBATIM,
-        "Has a tag with this value, recorded plain or hashed.",
-        on_message=_has_tag_value,
+        "Has a tag with this value, recorded plain or hashed. If none has, a looser match is taken.",
+        on_message=_was_found,
         finds_failed_sends=True,
     ),
     Filter(
@@ -291,16 +302,24 @@ def filters_of(name: ListName) -> list[Filter]:
     return [each for each in FILTERS if name in each.lists]
 
 
-def query_of(given: Mapping[str, Any], hash_key: str | None) -> MessageQuery:
-    """Builds a query from parsed values, or raises ValueError if they contradict each other."""
+def query_of(given: Mapping[str, Any], match: Match | None = None) -> MessageQuery:
+    """Builds a query from parsed values, or raises ValueError if they contradict each other.
+
+    `match` is what the search for `q` or `tag_value` found.
+    """
+    if given.get("q") and given.get("tag_value"):
+        raise ValueError("pass q or tag_value, not both")
     if given.get("counted") and not given.get("queue"):
         raise ValueError("counted needs queue")
     queues = [value for value in given.values() if isinstance(value, Queue)]
     region, account = types.region_and_account(given.get("region"), given.get("account"), queues)
     values = {**given, "region": region, "account": account}
-    tag_values = tag_variants(given["tag_value"], hash_key) if given.get("tag_value") else ()
+    if match and match.tag_key:
+        values["tag_key"] = match.tag_key
     return MessageQuery(
-        {name: value for name, value in values.items() if value not in (None, ())}, tag_values
+        {name: value for name, value in values.items() if value not in (None, ())},
+        tag_values=tuple(match.tag_values if match else ()),
+        message_ids=tuple(match.message_ids if match else ()),
     )
 
 

@@ -27,8 +27,9 @@ class MessageQuery:
     """The parsed value of each filter that is set, by the filter's name. A message must match them all."""
 
     values: Mapping[str, Any] = field(default_factory=dict)
-    tag_values: tuple[str, ...] = ()  # `tag_value` as typed, and as each known key would hash it
+    tag_values: tuple[str, ...] = ()  # the recorded values that `tag_value` or `q` was found to mean
     young_dead_letters: bool = False  # whether dead letters match even if they are not `older_than`
+    message_ids: tuple[str, ...] = ()  # the messages that either was found to name
 
     def get(self, name: str) -> Any:
         return self.values.get(name)

@@ -7,8 +7,11 @@ from sqlalchemy import Connection, select
 
 from trailbeam_server.lists.filters import may_be_in_problem
 from trailbeam_server.lists.query import Cursor, MessageQuery, Page
+from trailbeam_server.lists.repeated_work import RepeatedWorkPage
 from trailbeam_server.problems.answers import Problem, ProblemDetail
 from trailbeam_server.problems.query import ProblemQuery, Problems
+from trailbeam_server.search.answers import Match
+from trailbeam_server.search.matching import Question, match
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Queue, Step
@@ -26,6 +29,8 @@ from .problems.evaluation import RecentEvaluations, read_problems
 from .queries.caveats import find_caveats
 from .queries.lists import list_messages
 from .queries.queue_reports import report_queues
+from .queries.repeated_work import repeated_work
+from .queries.search_index import SearchIndex
 from .queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, decode_status
 from .reports import Loss, Outage, QueuesReport, Totals
 from .schema import messages, status_records, tokens, totals
@@ -70,8 +75,21 @@ class Reader(Snapshot):
             )
         return []
 
+    def search(self, question: Question) -> Match:
+        """Returns what is recorded under a pasted value."""
+        return match(question, SearchIndex(self))
+
     def messages(self, query: MessageQuery, limit: int, cursor: Cursor | None = None) -> Page:
         return list_messages(self, query, limit, cursor)
+
+    def repeated_work(
+        self, key: str, query: MessageQuery, limit: int, cursor: Cursor | None = None
+    ) -> RepeatedWorkPage:
+        """Returns the values of a tag whose work succeeded in several messages on one queue."""
+        return repeated_work(self, key, query, limit, cursor)
+
+    def tag_keys(self) -> list[str]:
+        return sorted(SearchIndex(self).tag_keys())
 
     def queues(
         self,

@@ -4,6 +4,8 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct, field
 
+from trailbeam_server.search.answers import Match
+
 from .answers import TraceSummary
 
 # Added to the request's own filters, these make /api/traces list exactly the traces behind a row.
@@ -18,6 +20,7 @@ class TraceList(Struct):
     next_cursor: str | None  # a page may be short, or empty, and still have one
     keep_traces: bool
     ignored_spans: int  # since this server started
+    match: Match | None  # how `tag_value` was understood
 
 
 class Counted(Struct, kw_only=True):

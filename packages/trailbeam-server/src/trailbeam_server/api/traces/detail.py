@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from trailbeam_server.param_types import cursor_text
+from trailbeam_server.search.pasted import trace_id_of
 from trailbeam_server.store import Reader, TeamTraces
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import SECOND, iso
@@ -43,7 +44,6 @@ from .parameters import (
     RelatedParams,
     StepsParams,
     ValuesParams,
-    trace_id_of,
 )
 
 MAX_WINDOW_S = 7 * 86_400

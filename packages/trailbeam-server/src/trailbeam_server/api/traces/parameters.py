@@ -19,30 +19,23 @@ from trailbeam_server.param_types import (
     several,
     text,
 )
-from trailbeam_server.timeline.model.hashed_tags import tag_variants
+from trailbeam_server.search.answers import Match
+from trailbeam_server.search.pasted import trace_id_of
+from trailbeam_server.store import Reader
 from trailbeam_server.traces.answers import Completeness, EndStatus
 from trailbeam_server.traces.messaging import usual_spelling
 from trailbeam_server.traces.search import FACETS, Search
 from trailbeam_server.traces.span import SlotName
 
+from ..endpoint import Caller
 from ..errors import ApiError
 from ..parameters import Format, Parameters, check_range
+from ..searching import TagHashes, search
 
 MAX_PATHS = 8
 
 # Where a page ended: the sort value, and two tie-breakers.
 Position = tuple[int, bytes, str]
-
-
-def trace_id_of(typed: str) -> bytes:
-    """Reads a trace ID: 32 or 16 hex digits, a `traceparent` header, an X-Ray ID or a UUID."""
-    bare = typed.strip("\"'`, ").lower()
-    if header := re.fullmatch("[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}", bare):
-        bare = header[1]
-    digits = re.sub("^0x|^(root=)?1-|;.*|-", "", bare)
-    if not re.fullmatch("([0-9a-f]{16}){1,2}", digits):
-        raise ValueError("a trace ID of 32 hex digits")
-    return bytes.fromhex(digits.zfill(32))
 
 
 def _status_codes(typed: str) -> range:
@@ -153,8 +146,10 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
     messaging_failed: Annotated[bool | None, FLAG, "Whether a messaging span failed."] = None
     caller: Annotated[str | None, TEXT, "With callee: a link of the service map, by its source's id."] = None
     callee: Annotated[str | None, TEXT, "That link's target."] = None
+    tag_hash: TagHashes = ()
 
-    def search(self, hash_key: str | None) -> Search:
+    def search(self, caller: Caller, reader: Reader) -> tuple[Search, Match | None]:
+        """Returns the filters as the store takes them, and how `tag_value` was understood."""
         check_range(self.since, self.until)
         if self.max_duration is not None and (self.min_duration or 0) > self.max_duration:
             raise ApiError(400, "min_duration must not be above max_duration")
@@ -162,7 +157,14 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
         with suppress(ValueError):
             same["q_id"] = trace_id_of(self.q or "")
         same["messaging_system"] = self.messaging_system and usual_spelling(self.messaging_system)
-        return Search(**same, tag_values=tag_variants(self.tag_value, hash_key) if self.tag_value else ())
+        if not self.tag_value:
+            return Search(**same), None
+        match = search(caller, reader, self.tag_hash, self.tag_value, self.tag_key, "tag")
+        same["tag_key"] = match.tag_key or self.tag_key
+        if match.trace_id and not self.trace_id:
+            same["trace_id"] = (bytes.fromhex(match.trace_id),)
+            return Search(**same), match
+        return Search(**same, tag_values=tuple(match.tag_values or [self.tag_value])), match
 
 
 class ListParams(TraceFilters, kw_only=True, frozen=True):

@@ -72,11 +72,11 @@ class _RangeScan:
 
 def traces(caller: Caller, params: ListParams) -> TraceList:
     """Find traces and call trees by service, operation, duration, error, tag or time. Newest first."""
-    search = params.search(caller.service.hash_key)
-    limit = max(params.limit, len(search.trace_id) * len(caller.teams))
     page: list[TraceRow] = []
     total = 0
     with caller.read() as reader:
+        search, match = params.search(caller, reader)
+        limit = max(params.limit, len(search.trace_id) * len(caller.teams))
         scan = reader.scan_traces(search, after=params.cursor)
         for total, trace in enumerate(scan, 1):
             if total <= limit:
@@ -96,13 +96,13 @@ def traces(caller: Caller, params: ListParams) -> TraceList:
             rows.append(summary)
     cursor = cursor_text(page[-1][:3] if total > limit else scan.stopped_at)
     ignored = caller.service.ingest.counts(caller.teams).ignored
-    return TraceList(rows, total, scan.stopped_at is None, cursor, caller.service.keep_traces, ignored)
+    return TraceList(rows, total, scan.stopped_at is None, cursor, caller.service.keep_traces, ignored, match)
 
 
 def trace_facets(caller: Caller, params: FacetsParams) -> Facets:
     """The values that each filter of the trace list can take, with the number of traces for each."""
-    search = params.search(caller.service.hash_key)
     with caller.read() as reader:
+        search, _ = params.search(caller, reader)
         found = _RangeScan(reader, search, "head" if search.tag_key else None)
         every, part = found.scan.traces(filtered=False), params.facet_search or ""
         total, facets = facets_of(
@@ -114,7 +114,7 @@ def trace_facets(caller: Caller, params: FacetsParams) -> Facets:
 def operations(caller: Caller, params: OperationsParams) -> Operations:
     """Count, errors and percentiles for each service and root operation."""
     with caller.read() as reader:
-        found = _RangeScan(reader, params.search(caller.service.hash_key))
+        found = _RangeScan(reader, params.search(caller, reader)[0])
         stats = statistics.OperationStats(found.scan, found.search)
     rows = stats.rows(found.since, found.until, params.sort, params.limit)
     return Operations(rows, len(stats), stats.without_root, len(stats) > len(rows), **found.counted())
@@ -144,7 +144,7 @@ def latency(caller: Caller, params: LatencyParams) -> Latency:
 
 def _insight(view: statistics.View, caller: Caller, params: InsightParams) -> Insight[Any]:
     with caller.read() as reader:
-        found = _RangeScan(reader, params.search(caller.service.hash_key), "samples")
+        found = _RangeScan(reader, params.search(caller, reader)[0], "samples")
         stats = statistics.InsightStats(view, found.scan, found.search)
     rows = stats.rows(found.since, found.until, params.sort, params.limit)
     return Insight(rows, len(stats), len(stats) > len(rows), **found.counted())
@@ -167,9 +167,9 @@ def queue_insights(caller: Caller, params: InsightParams) -> Insight[QueueRow]:
 
 def service_map(caller: Caller, params: MapParams) -> ServiceMap:
     """Which services call each other, and the queues, topics and buses between them."""
-    search = params.search(caller.service.hash_key)
     stats = MapBuilder(several_teams=len(caller.teams) > 1)
     with caller.read() as reader:
+        search, _ = params.search(caller, reader)
         found = _RangeScan(reader, search, "flows")
         stats.add_traces(found.scan)
         period = range(found.since, found.until)

@@ -1,40 +1,40 @@
 """`trailbeam find`, `stuck` and `duplicates`."""
 
-import os
 from collections import Counter, defaultdict
 from typing import Annotated
 
 import typer
 
-from trailbeam_server.timeline.model.hashed_tags import hashed_tag
+from trailbeam_server.lists.repeated_work import answer_about
 from trailbeam_server.timeline.response.labels import STUCK_GROUPS, STUCK_REASONS, stuck_filters
 
 from .. import options
-from ..client import DEFAULT_ENDPOINT, Client, CsvRows, Json
+from ..client import DEFAULT_ENDPOINT, MAX_PAGE, Client, CsvRows, Json
 from ..filter_options import with_filters
 from ..render.caveats import print_caveats
-from ..render.formats import check_one_format, merged_csv, print_csv, print_json
+from ..render.formats import check_one_format, print_csv, print_json
 from ..render.summaries import print_summaries
-from ..render.text import Console, count, remark, seconds
+from ..render.text import Console, ago, count, remark, seconds
+from ..searching import print_match, tag_hashes
 
 MAX_COUNTED = 5000
+MAX_IDS = 4
 MAX_LOST = 100
 MAX_TROUBLED = 5
 NONE_IN_THE_RECORDS = "Found none, but that is no all-clear."
 MORE = "There may be more: raise --limit, or pass --all."
 
 
-def _print_list(answer: Json, as_json: bool, nothing: str, hint: str = "") -> None:
+def _print_list(answer: Json, as_json: bool, nothing: str) -> None:
     if as_json:
         print_json(answer)
         return
-    console = Console()
+    console, match = Console(), answer["match"]
+    print_match(console, match)
     if answer["messages"]:
         print_summaries(console, answer["messages"])
-    else:
+    elif not match or match["found"]:
         console.paragraph(NONE_IN_THE_RECORDS if answer["caveats"] else nothing)
-        if hint:
-            console.paragraph(hint)
     print_caveats(console, answer["caveats"])
     if answer["more"]:
         remark(MORE)
@@ -46,31 +46,11 @@ def print_csv_list(table: CsvRows) -> None:
         remark(MORE)
 
 
-def tag_searches(value: str, key: str | None) -> list[Json]:
-    """Lists print a tag as `key=value`, so a pasted one is tried both whole and split."""
-    readings = [(key, value)]
-    name, _, rest = (part.strip() for part in value.partition("="))
-    if key is None and name and rest:
-        readings.append((name, rest))
-    if hash_key := os.environ.get("TRAILBEAM_HASH_KEY", "").strip():
-        readings += [(name, hashed_tag(text, hash_key)) for name, text in readings]
-    return [{"tag_key": name, "tag_value": text} for name, text in readings]
-
-
-def _merged(answers: list[Json], limit: int | None) -> Json:
-    if len(answers) == 1:
-        return answers[0]
-    found = {(each["team"], each["message_id"]): each for answer in answers for each in answer["messages"]}
-    messages = sorted(found.values(), key=lambda summary: summary["last_seen"], reverse=True)
-    more = any(answer["more"] for answer in answers) or len(messages[:limit]) < len(messages)
-    return {"messages": messages[:limit], "more": more, "caveats": answers[0]["caveats"]}
-
-
 @with_filters("messages")
 def find(
     value: Annotated[
         str | None,
-        typer.Argument(metavar="[VALUE]", help="A tag's value, such as an order ID, or KEY=VALUE."),
+        typer.Argument(metavar="[VALUE]", help="A tag's value, KEY=VALUE, any ID, or a page's URL."),
     ] = None,
     *,
     filters: Json,
@@ -86,26 +66,27 @@ def find(
     check_one_format(as_json, as_csv)
     if value is not None and not value.strip():
         raise typer.BadParameter("it is empty; leave it out to list every message", param_hint="VALUE")
-    if value and "tag_value" in filters:
-        raise typer.BadParameter("pass it or --tag-value, not both", param_hint="VALUE")
-    searches = tag_searches(value.strip(), filters.get("tag_key")) if value else [{}]
+    for option in ("tag_value", "q"):
+        if value and option in filters:
+            raise typer.BadParameter(f"pass it or --{option.replace('_', '-')}, not both", param_hint="VALUE")
+    asked = {"q": value} | filters | tag_hashes(value or filters.get("tag_value") or filters.get("q"))
     most = None if no_limit else limit
     with Client(endpoint, token, team) as client:
         if as_csv:
-            tables = [client.csv_listing("/api/messages", filters | search, most) for search in searches]
-            print_csv_list(merged_csv(tables, "message_id", "last_seen", most))
+            print_csv_list(client.csv_listing("/api/messages", asked, most))
             return
-        answers = [client.messages("/api/messages", filters | search, most) for search in searches]
-    hint = (
-        "A value is found only if the SDK records it as a tag; a hashed one needs TRAILBEAM_HASH_KEY. "
-        "For a message ID, use `trailbeam show`."
-    )
-    _print_list(_merged(answers, most), as_json, "No message matches.", hint if value else "")
+        _print_list(client.messages("/api/messages", asked, most), as_json, "No message matches.")
 
 
 @with_filters("duplicates")
 def duplicates(
     *,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            "--by", metavar="KEY", help="List this tag's values that succeeded in several messages."
+        ),
+    ] = None,
     filters: Json,
     limit: options.Limit = 100,
     no_limit: options.NoLimit = False,
@@ -115,14 +96,59 @@ def duplicates(
     endpoint: options.Endpoint = DEFAULT_ENDPOINT,
     token: options.Token = None,
 ) -> None:
-    """List messages that were delivered more than once."""
+    """List messages that were delivered more than once, or with --by, work that was done twice."""
     check_one_format(as_json, as_csv)
+    if by is not None and not by.strip():
+        raise typer.BadParameter("it is empty; give a tag's key, such as order_id", param_hint="--by")
+    asked = filters | {"by": by} | tag_hashes(filters.get("tag_value"))
     most = None if no_limit else limit
     with Client(endpoint, token, team) as client:
-        if as_csv:
-            print_csv_list(client.csv_listing("/api/duplicates", filters, most))
+        if as_csv and by and most:
+            print_csv_list(client.csv_page("/api/duplicates", asked | {"limit": min(most, MAX_PAGE)})[0])
+        elif as_csv:
+            print_csv_list(client.csv_listing("/api/duplicates", asked, most))
+        elif by:
+            _print_repeated_work(_repeated_work(client, asked, most), as_json)
         else:
-            _print_list(client.messages("/api/duplicates", filters, most), as_json, "No duplicates found.")
+            _print_list(client.messages("/api/duplicates", asked, most), as_json, "No duplicates found.")
+
+
+def _repeated_work(client: Client, asked: Json, limit: int | None) -> Json:
+    """Reads one page, or with no limit every page. A page examines a fixed number of messages."""
+    asked = asked | {"limit": min(limit or MAX_PAGE, MAX_PAGE)}
+    answer = client.get("/api/duplicates", asked)
+    while limit is None and answer["next_cursor"]:
+        page = client.get("/api/duplicates", asked | {"cursor": answer["next_cursor"]})
+        sums = {name: answer[name] + page[name] for name in ("values", "examined", "undecided")}
+        answer = page | sums | {"exact": answer["exact"] and page["exact"]}
+        found = len({each["value"] for each in answer["values"]})
+        answer["answer"] = answer_about(answer["by"], found, answer["examined"], answer["undecided"])
+    return answer | {"more": answer["next_cursor"] is not None}
+
+
+def _print_repeated_work(answer: Json, as_json: bool) -> None:
+    if as_json:
+        print_json(answer)
+        return
+    console, values = Console(), answer["values"]
+    print_match(console, answer["match"])
+    console.paragraph(answer["answer"], "bold")
+    if values:
+        rows = [
+            [
+                each["value"],
+                each["queue"],
+                f"{each['messages']:,}{'+' * (not each['exact'])}",
+                ago(each["last_seen"]),
+            ]
+            for each in values
+        ]
+        notes = [[(" ".join(each["message_ids"][:MAX_IDS]), "dim")] for each in values]
+        console.line()
+        console.table([["VALUE", "QUEUE", "MESSAGES", "LAST SEEN"], *rows], {2, 3}, notes)
+    print_caveats(console, answer["caveats"])
+    if answer["more"]:
+        remark("Pass --all to examine every message.")
 
 
 def _calm_by_counts(reports: list[Json]) -> list[tuple[str, Counter[str], bool]]:

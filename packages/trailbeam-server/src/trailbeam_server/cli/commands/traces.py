@@ -11,11 +11,12 @@ from trailbeam_server.param_types import unknown_name
 from .. import options
 from ..catalog import operations_of
 from ..client import DEFAULT_ENDPOINT, Client, Json, Refusal
-from ..render.formats import check_one_format, merged_csv, print_csv, print_json
+from ..render.formats import check_one_format, print_csv, print_json
 from ..render.text import Console
 from ..render.traces.detail import print_trace
 from ..render.traces.tables import print_operations, print_traces, remark_on_operations
-from .lists import print_csv_list, tag_searches
+from ..searching import print_match, tag_hashes
+from .lists import print_csv_list
 from .trace_fetching import fetch_trace
 
 app = typer.Typer(help="Find traces and call trees, and open one.", no_args_is_help=True)
@@ -86,18 +87,6 @@ def _parameters(ctx: typer.Context, client: Client, endpoint: str) -> Json:
     return asked
 
 
-def _merged(answers: list[Json], limit: int | None) -> Json:
-    """Merge the results of searching for a tag in several forms, latest first."""
-    matching = [answer for answer in answers if answer["traces"]] or answers[:1]
-    if len(matching) == 1:
-        return matching[0]
-    found = {(each["team"], each["trace_id"]): each for answer in matching for each in answer["traces"]}
-    traces = sorted(found.values(), key=lambda trace: trace["start"], reverse=True)
-    cut = any(answer["more"] for answer in matching)
-    totals = {"total": len(traces), "total_exact": not cut, "next_cursor": None}
-    return matching[0] | totals | {"traces": traces[:limit], "more": cut or len(traces[:limit]) < len(traces)}
-
-
 @app.command("list")
 def list_(
     ctx: typer.Context,
@@ -133,18 +122,17 @@ def list_(
         asked = _parameters(ctx, client, "traces")
         if value and "tag_value" in asked:
             raise typer.BadParameter("tag_value is given twice, and takes one value", param_hint="--filter")
-        searches = tag_searches(value.strip(), asked.get("tag_key")) if value else [{}]
+        asked = {"tag_value": value} | asked | tag_hashes(value or asked.get("tag_value"))
         if as_csv:
-            tables = [client.csv_listing("/api/traces", asked | tag, most) for tag in searches]
-            print_csv_list(merged_csv(tables, "trace_id", "start", most))
+            print_csv_list(client.csv_listing("/api/traces", asked, most))
             return
-        answer = _merged(
-            [client.listing("/api/traces", "traces", asked | tag, most) for tag in searches], most
-        )
+        answer = client.listing("/api/traces", "traces", asked, most)
     if as_json:
         print_json(answer)
-    else:
-        print_traces(answer, by_tag=bool(value))
+        return
+    if answer["traces"]:
+        print_match(Console(), answer["match"])
+    print_traces(answer, by_tag=bool(value))
 
 
 @app.command()

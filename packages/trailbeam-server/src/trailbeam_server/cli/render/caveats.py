@@ -12,6 +12,7 @@ _IN_CSV = {
     "server_down": "the server was down in this range",
     "not_recorded": "no SDK records that queue",
     "unknown_queue": "nothing is recorded for that queue",
+    "not_all_examined": "no message has that tag, or a value is on too many to check",
     "list_changed": "the list changed too much while it was read",
 }
 

@@ -8,6 +8,9 @@ import typer
 
 from ..client import CsvRows, Json
 from .caveats import remark_on_csv
+from .text import remark
+
+_MATCHES = {"looser": "No exact match: these rows are a looser one.", "none": "Nothing matches that value."}
 
 
 def check_one_format(as_json: bool, as_csv: bool) -> None:
@@ -23,15 +26,5 @@ def print_json(answer: Json) -> None:
 def print_csv(table: CsvRows) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerows([table.columns, *table.rows])
     remark_on_csv(table.caveat_codes)
-
-
-def merged_csv(tables: list[CsvRows], id_column: str, time_column: str, limit: int | None) -> CsvRows:
-    """Merges the answers to several searches of one list, latest first and without repeats."""
-    if len(tables) == 1:
-        return tables[0]
-    columns = tables[0].columns
-    team, id_, time = map(columns.index, ("team", id_column, time_column))
-    found = {(row[team], row[id_]): row for table in tables for row in table.rows}
-    rows = sorted(found.values(), key=lambda row: row[time], reverse=True)
-    more = any(table.more for table in tables) or len(rows[:limit]) < len(rows)
-    return CsvRows(columns, rows[:limit], more, frozenset().union(*(table.caveat_codes for table in tables)))
+    if table.match in _MATCHES:
+        remark(f"{_MATCHES[table.match]} Run it without --csv for the details.")

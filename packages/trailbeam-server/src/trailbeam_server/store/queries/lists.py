@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, case, or_, select, tuple_
+from sqlalchemy import ColumnElement, Row, case, false, or_, select, tuple_
 
 from trailbeam_server.lists.filters import Matcher
 from trailbeam_server.lists.query import Candidate, Cursor, FilterKey, Listed, MessageQuery, Page, Position
@@ -111,7 +112,7 @@ def _parts(snapshot: Snapshot, query: MessageQuery, matcher: Matcher) -> list[_P
         # A probable dead letter has no span on the dead-letter queue, so it is matched as if it had one,
         # except by the filter that asks whether it was seen there.
         others = {name: value for name, value in query.values.items() if name != "in_dead_letter_queue"}
-        as_if_moved = Matcher(MessageQuery(others, query.tag_values))
+        as_if_moved = Matcher(replace(query, values=others))
         moved = {
             id_: key
             for id_, key in snapshot.filter_keys.items()
@@ -194,8 +195,10 @@ def _sources(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Sourc
     since, until = query.get("from"), query.get("to")
     filter_keys, is_wanted, older_than = part
     stuck = older_than is not None
-    if link_ids and not stuck and is_wanted is None:
-        return [_by_link(snapshot, team, id_, since or 0) for team in snapshot.teams for id_ in link_ids]
+    is_search = bool(link_ids or query.get("tag_value") or query.get("q"))
+    if is_search and not stuck and is_wanted is None:
+        tagged = [_by_link(snapshot, team, id_, since or 0) for team in snapshot.teams for id_ in link_ids]
+        return tagged + [_by_id(snapshot, team, query.message_ids) for team in snapshot.teams]
     where: list[ColumnElement[bool]] = []
     # Some findings have many candidates, such as a whole backlog, which would crowd out the real ones.
     finding = DEFINITIONS.get(
@@ -224,11 +227,13 @@ def _sources(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Sourc
         ids, where = [id_ for id_ in ids if id_ not in waiting] + lost, where + by_work
     if finding and finding.only_after_wait:
         where.append(messages.c.first_seen <= snapshot.now - int(snapshot.settings.stuck_after_s * SECOND))
-    if link_ids:
-        tagged = select(links.c.message_id).where(
+    if is_search:
+        with_tag = select(links.c.message_id).where(
             links.c.team.in_(snapshot.teams), links.c.link_id.in_(link_ids)
         )
-        where.append(messages.c.message_id.in_(tagged))
+        ways = [messages.c.message_id.in_(with_tag)] if link_ids else []
+        ways += [messages.c.message_id.in_(query.message_ids)] if query.message_ids else []
+        where.append(or_(false(), *ways))
     if older_than is not None:
         where += [UNDELETED, messages.c.first_seen <= snapshot.now - older_than]
     if since is not None:
@@ -246,9 +251,7 @@ def _sources(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Sourc
             for lifespan in LIFESPANS
         ]
     return [
-        _by_filter_key(snapshot, stuck, some, conditions, bool(link_ids))
-        for some, conditions in parts
-        if some
+        _by_filter_key(snapshot, stuck, some, conditions, is_search) for some, conditions in parts if some
     ]
 
 
@@ -281,6 +284,32 @@ def _by_filter_key(
         return list(
             connection.execute(select(messages).where(fitting, *conditions).order_by(*order).limit(size))
         )
+
+    return source
+
+
+def sources_among(
+    snapshot: Snapshot, query: MessageQuery, matcher: Matcher, filter_keys: Mapping[int, FilterKey]
+) -> list[Source]:
+    """Returns the index scans, latest activity first, that hold every match with one of these keys."""
+    part = _Part(filter_keys, matcher.stuck_rule if matcher.tests_stuck_rules else None, None)
+    return _sources(snapshot, query, part) if filter_keys else []
+
+
+def latest_rows(snapshot: Snapshot, size: int) -> list[MessageRow]:
+    """Returns the rows of the messages with the latest activity."""
+    ids = list(snapshot.filter_keys)
+    return _by_filter_key(snapshot, False, ids, [], False)(None, size) if ids else []
+
+
+def _by_id(snapshot: Snapshot, team: str, message_ids: Collection[str]) -> Source:
+    rows = (
+        rows_for(snapshot.connection, MESSAGES_BY_ID, sorted(message_ids), team=team) if message_ids else ()
+    )
+    placed = {(row.last_seen, row.message_id, team): row for row in rows}
+
+    def source(cursor: Position | None, size: int) -> list[MessageRow]:
+        return [placed[at] for at in sorted(placed, reverse=True) if cursor is None or at < cursor][:size]
 
     return source
 

@@ -100,14 +100,17 @@ class TeamTraces:
             found[by_link[row.link_id]].append((row.trace_id, row.detail))
         return found
 
+    def message_ids(self, trace_id: bytes, spans: Iterable[Span]) -> list[str]:
+        """Returns the IDs of the trace's messages. Past `MAX_MESSAGES`, some may be left out."""
+        handled = [id_ for span in spans if span.call for id_, _ in span.call.deliveries]
+        lookup = StoredMessageLookup(self._connection, self.team)
+        links = lookup.linked(trace_link(trace_id), MAX_MESSAGES + 1)
+        return list(dict.fromkeys([*handled, *(id_ for _, id_ in links)]))
+
     def messages(self, trace_id: bytes, spans: Iterable[Span]) -> tuple[list[TouchedMessage], bool]:
         """Returns the messages that the trace sent, received or handled, and whether there are more."""
         spans = list(spans)
-        handled = [id_ for span in spans if span.call for id_, _ in span.call.deliveries]
-        links = StoredMessageLookup(self._connection, self.team).linked(
-            trace_link(trace_id), MAX_MESSAGES + 1
-        )
-        ids = list(dict.fromkeys([*handled, *(id_ for _, id_ in links)]))
+        ids = self.message_ids(trace_id, spans)
         steps = {
             row.message_id: steps_in(self._connection, row)
             for row in self._rows(MESSAGES_BY_ID, ids[:MAX_MESSAGES])

@@ -21,7 +21,7 @@ class TagLink(str):
         return self.removeprefix("tag ")
 
 
-def tag_link(value: str) -> TagLink:
+def tag_link(value: str) -> str:
     return TagLink(f"tag {value}")
 
 
