@@ -77,7 +77,7 @@ def _is_counted(message: Candidate, figure: Counted, query: MessageQuery) -> boo
     counts = counts_of(digest)
     if figure == "dead_lettered" and probably_dead_lettered(digest, message.context):
         counts.append((digest.current_queue, figure, digest.last_seen))
-    if figure == "lost" and message.summary.work_status == "lost":
+    if figure == "lost" and message.work.status == "lost" and not message.work.redrive:
         counts.append((digest.source_queue, figure, digest.last_seen))
     wanted, since = (query.get("queue").name, figure), query.get("from") or 0
     return any((queue, counted) == wanted and since <= time < until for queue, counted, time in counts)
@@ -216,8 +216,15 @@ FILTERS = [
         "Work",
         types.several(*WORST_FIRST, labels=_labels(labels.WORK_STATUSES)),
         "What became of its work: any of these, separated by commas.",
-        on_message=lambda message, statuses, _: message.summary.work_status in statuses,
+        on_message=lambda message, statuses, _: message.work.status in statuses,
         finds_failed_sends=True,
+    ),
+    Filter(
+        "succeeded",
+        "Succeeded",
+        types.FLAG,
+        "Whether a delivery of it did the work. A dead letter that succeeded runs twice if it is redriven.",
+        on_key=lambda key, wanted, _: (key.work.result == "done") == wanted,
     ),
     Filter(
         "state",

@@ -7,10 +7,10 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
-from trailbeam_server.timeline.findings import Trouble, finding_codes, fixed_cause
+from trailbeam_server.timeline.findings import Message, Trouble, finding_codes, fixed_cause
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
-from trailbeam_server.timeline.response.summary import DuplicateReason, Summary, summary_of
+from trailbeam_server.timeline.response.summary import DuplicateReason, Summary, summarize
 from trailbeam_server.timeline.rules.conditions import StoredStatus
 from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.digest import Digest
@@ -65,25 +65,24 @@ class FilterKey(NamedTuple):
     timeout_needed_s: int  # see `timeouts.timeout_needed_s`
     trouble: Trouble | None
     may_be_retry: bool
+    fingerprinted: bool
 
 
-@dataclass
-class Candidate:
+class Candidate(Message):
     """A message that the store has read, and that the filters have yet to accept."""
 
-    message_id: str
-    digest: Digest
-    context: ReadContext
-    key: FilterKey
+    def __init__(self, message_id: str, digest: Digest, context: ReadContext, key: FilterKey) -> None:
+        super().__init__(message_id, digest, context)
+        self.key = key
 
     @cached_property
     def finding_codes(self) -> list[str]:
-        return finding_codes(self.message_id, self.digest, self.context)
+        return finding_codes(self)
 
     @cached_property
     def summary(self) -> Summary:
         cause = fixed_cause(self.key.trouble, self.key.candidates)
-        return summary_of(self.message_id, self.digest, self.context, self.finding_codes, cause)
+        return summarize(self, self.finding_codes, cause)
 
 
 class Listed(NamedTuple):

@@ -52,6 +52,8 @@ class ProblemDisplay(Struct, frozen=True):
     reason: str  # a sentence on why it has this severity and status
     work: list[WorkCount]  # `by_work_status`, worst first
     figures: list[FigureDisplay] = []
+    redriven: str = ""  # such as "270 redriven: 264 done, 6 dead again"
+    aws: str = ""  # how `aws_messages` compares with the dead letters that are recorded
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -75,6 +77,10 @@ class Problem(Struct, frozen=True, kw_only=True):
     succeeded_twice: int = 0  # how many of its messages did
     possible: int = 0  # how many of its messages failed only in stock spans, which prove no delivery
     last_seen_failing: int = 0  # those of them of which nothing later is recorded
+    succeeded_dead_letters: int = 0  # their work is done, so a redrive would run it twice
+    redriven: int = 0  # its dead letters whose copy is recorded
+    redriven_by_work_status: dict[WorkStatus, int] = {}  # what became of those copies
+    aws_messages: int | None = None  # AWS's count of its dead-letter queue. One problem has it for each queue
     blocked: int = 0  # other messages, which wait behind its own in their FIFO groups
     exact: bool = True  # false if some messages could not be examined, so that the counts may be off
     figures: dict[str, float] = {}  # what a risk rests on. A name that ends in `_s` is in seconds
@@ -122,6 +128,7 @@ class ProblemDetail(Problem, frozen=True, kw_only=True):
     bucket_s: int
     series: list[ProblemPoint]
     examples: list[Summary]  # the latest with each work status first
+    succeeded_examples: list[Summary]  # the latest of `succeeded_dead_letters`
     failed_call_tree: FailedCallTree | None
     tags: list[TagCount]  # over-represented values first, then the most common
     tags_sampled: int  # how many of its latest messages the tags were counted in

@@ -56,6 +56,11 @@ def problem_from(tally: Tally, traffic: Traffic) -> Problem:
         succeeded_twice=tally.succeeded_twice,
         possible=tally.possible,
         last_seen_failing=tally.last_seen_failing,
+        succeeded_dead_letters=tally.succeeded_dead_letters,
+        redriven=tally.redriven.total(),
+        redriven_by_work_status={
+            status: tally.redriven[status] for status in WORST_FIRST if tally.redriven[status]
+        },
         blocked=tally.blocked,
         exact=tally.exact,
         as_of=iso(now),
@@ -70,6 +75,7 @@ def problem_from(tally: Tally, traffic: Traffic) -> Problem:
             by_work_status,
             tally.only_deleted,
             tally.probable_dead_letters > 0,
+            wording.about_redrive(tally),
         ),
     )
 

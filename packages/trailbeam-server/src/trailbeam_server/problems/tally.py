@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import DEFINITIONS, Cause, Release, Trouble
@@ -15,6 +15,9 @@ MINUTE = 60 * SECOND
 DAY = 86_400 * SECOND
 # The periods that count as recent: a short one for a busy queue, and longer ones for a quiet queue.
 RECENT = 5 * MINUTE, 15 * MINUTE, 60 * MINUTE
+
+# How a dead letter left: with its copy recorded, by a recorded delete, or with no record of its own.
+Left = Literal["copied", "deleted", "unseen"]
 
 
 def recent_starts(now: int) -> list[int]:
@@ -56,6 +59,9 @@ class Tally:
     dead_letter_queues: set[str] = field(default_factory=set)
     probable_dead_letters: int = 0
     succeeded_dead_letters: int = 0
+    redriven: Counter[WorkStatus] = field(default_factory=Counter)  # by what became of the copy
+    left_unseen: int = 0  # dead letters that left with no delete and no known copy
+    lacks_fingerprints: bool = False  # some that left have no known copy, and no body to find one by
     succeeded_twice: int = 0
     only_deleted: bool = False  # some that count as done have no recorded outcome
     possible: int = 0
@@ -65,7 +71,13 @@ class Tally:
     exact: bool = True
 
     def add(
-        self, key: FilterKey, trouble: Trouble | None, status: WorkStatus, alike: Alike, late: bool = False
+        self,
+        key: FilterKey,
+        trouble: Trouble | None,
+        status: WorkStatus,
+        alike: Alike,
+        late: bool = False,
+        left: Left | None = None,
     ) -> None:
         trouble, number = trouble or Trouble(), alike.messages
         self.by_work_status[status] += number
@@ -87,9 +99,20 @@ class Tally:
             self.last_refused = max(self.last_refused, alike.last_failed)
         if key.current != key.source:
             self.dead_letter_queues.add(key.current.name)
+        elif left:
+            self.dead_letter_queues |= _dead_letter_queues(key.source, self.context)
+        self.left_unseen += number * (left == "unseen" and status == "unknown")
+        self.lacks_fingerprints |= (
+            left in ("deleted", "unseen") and status != "done" and not key.fingerprinted
+        )
         self._add_status(key, trouble, status, alike)
         # A task that is still running leaves the same records as one whose worker was killed.
         self._add_failures(trouble, status, alike, certain=not (late and status == "unknown"))
+
+    def add_earlier_failures(self, trouble: Trouble, alike: Alike) -> None:
+        """Adds the failures of a dead letter whose copy is in this problem in its place."""
+        self.first_failed = min(self.first_failed, alike.first_failed)
+        self._add_failures(trouble, "dead_lettered", alike, certain=True)
 
     @property
     def stuck_after(self) -> int:

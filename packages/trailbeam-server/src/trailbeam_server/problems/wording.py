@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from trailbeam_server.timeline.findings import DEFINITIONS, REDELIVERED, Release
 from trailbeam_server.timeline.findings.definition import Definition
 from trailbeam_server.timeline.findings.phrases import counted, elapsed, listed
+from trailbeam_server.timeline.findings.whereabouts import SET_HASH_KEY
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.labels import WORK_STATUSES, Display
 from trailbeam_server.timeline.rules.work import WORST_FIRST, WorkStatus
@@ -51,6 +52,7 @@ def display_of(
     by_work_status: Mapping[WorkStatus, int],
     only_deleted: bool = False,
     probably_dead: bool = False,
+    redriven: str = "",
 ) -> ProblemDisplay:
     work = []
     for work_status, number in by_work_status.items():
@@ -59,7 +61,7 @@ def display_of(
         if probably_dead and work_status == "dead_lettered":
             text = "Probably dead-lettered"
         work.append(WorkCount(text, label.tone, work_status, number))
-    return ProblemDisplay(cause, SEVERITIES[severity], STATUSES[status], reason, work)
+    return ProblemDisplay(cause, SEVERITIES[severity], STATUSES[status], reason, work, redriven=redriven)
 
 
 def release_name(release: Release) -> str:
@@ -104,7 +106,15 @@ def title_of(tally: Tally, versions: Sequence[Version], is_open: bool) -> str:
     if first != last and first[:-5] == last[:-5]:
         last = last[-5:]
     when = f"since {first}" if is_open else f"at {first}" if first == last else f"from {first} to {last}"
-    return f"{cause_of(tally)}: {_what_became(tally)} {when} UTC{_on_releases(tally, versions)}"
+    title = f"{cause_of(tally)}: {_what_became(tally)} {when} UTC{_on_releases(tally, versions)}"
+    return "; ".join(filter(None, [title, about_redrive(tally)]))
+
+
+def about_redrive(tally: Tally) -> str:
+    """Says what became of the copies of the problem's dead letters, best first."""
+    counts, words = tally.redriven, _WORK | {"dead_lettered": "dead again", "failing": "failing again"}
+    parts = [f"{counts[status]:,} {words[status]}" for status in reversed(WORST_FIRST) if counts[status]]
+    return f"{counts.total():,} redriven: {', '.join(parts)}" if parts else ""
 
 
 def clock(time: int, now: int) -> str:
@@ -205,6 +215,12 @@ def _about_work(tally: Tally) -> Iterator[str]:
             )
         else:
             yield f"Once it is fixed, redrive {counted(dead, 'dead letter')}{queues}."
+    if tally.left_unseen:
+        where = listed(sorted(tally.dead_letter_queues) or ["the dead-letter queue"])
+        left = counted(tally.left_unseen, "message has", "messages have")
+        yield f"{left} left {where} with no known copy, by a redrive, a purge or an unrecorded delete."
+    if tally.lacks_fingerprints:
+        yield SET_HASH_KEY
     if lost := counts["lost"]:
         yield f"SQS will not retry {counted(lost, 'lost message')}: send that work again if it still matters."
     if tally.succeeded_twice:

@@ -6,6 +6,7 @@ from trailbeam_server.timeline.model.aws_readings import Listing, SyncReport, no
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.rules.emptied import certainly_emptied_before
 
 from .database import Transaction, locking, rows_for
 from .messages.counters import Counters, decode_queue
@@ -26,6 +27,7 @@ def store_report(tx: Transaction, team: str, report: SyncReport, now: int) -> No
     found = rows_for(tx.connection, _QUEUES, sorted(ids.values()), team=team)
     stored = dict(decode_queue(row.body) for row in found)
     facts = {queue: stored.get(queue) or QueueFacts() for queue in ids}
+    _keep_emptied_dead_letters(tx, team, facts)
     for reading in report.readings:
         note_reading(facts[reading.queue], reading, report.interval_s, now)
     erased = set()
@@ -38,6 +40,22 @@ def store_report(tx: Transaction, team: str, report: SyncReport, now: int) -> No
     tx.delete(queues, sorted((team, ids[queue]) for queue in erased))
     tx.upsert(queues, [rows[queue] for queue in stored if queue not in erased])
     tx.insert(queues, sorted(rows[queue] for queue in ids.keys() - stored.keys()))
+
+
+def _keep_emptied_dead_letters(tx: Transaction, team: str, sources: dict[Queue, QueueFacts]) -> None:
+    """Keeps what each source's checkpoints show about its dead letters, before new ones replace them."""
+    dlqs = {
+        queue: queue._replace(name=name)
+        for queue, facts in sources.items()
+        if (name := facts.settings.dead_letter_queue)
+    }
+    others = sorted(id_of(dlq) for dlq in set(dlqs.values()) - sources.keys())
+    known = sources | dict(
+        decode_queue(row.body) for row in rows_for(tx.connection, _QUEUES, others, team=team)
+    )
+    for queue, dlq in dlqs.items():
+        if (aws := sources[queue].aws) and dlq in known:
+            aws.departures.dead_letters_emptied_before = certainly_emptied_before(sources[queue], known[dlq])
 
 
 def _lacking(tx: Transaction, team: str, listing: Listing) -> set[Queue]:

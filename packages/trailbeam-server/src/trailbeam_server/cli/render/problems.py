@@ -56,9 +56,12 @@ def print_problem(console: Console, problem: Json) -> None:
         ("Queue", _route(problem), ""),
         ("Status", status, TONES[display["severity"]["tone"]]),
         *(figures if problem["kind"] == "risk" else [seen]),
+        ("Redrive", display["redriven"], ""),
+        ("Count", display["aws"], ""),
         ("Next", problem["next_step"], ""),
     ):
-        console.paragraph(text, style, lead=[(f"  {label:9}", "dim")], hang=" " * 11)
+        if text:
+            console.paragraph(text, style, lead=[(f"  {label:9}", "dim")], hang=" " * 11)
     if problem["kind"] == "incident" and (versions := problem["versions"]):
         rows = [
             [
@@ -75,6 +78,14 @@ def print_problem(console: Console, problem: Json) -> None:
     if tags := problem["tags"][:MAX_TAGS]:
         console.line()
         console.table([["TAG", "IN PROBLEM", "ON QUEUE", ""], *map(_tag_row, tags)], right={1, 2})
+    if problem["succeeded_examples"]:
+        console.line()
+        console.paragraph(
+            "Dead letters that have already succeeded, and would run twice if redriven:", "bold"
+        )
+        print_summaries(console, problem["succeeded_examples"][:MAX_EXAMPLES])
+        options = f"--problem {problem['id']} --work-status dead_lettered --succeeded"
+        console.paragraph(f"All of them: trailbeam find {options}", "dim")
     if problem["examples"]:
         console.line()
         print_summaries(console, problem["examples"][:MAX_EXAMPLES])

@@ -152,6 +152,8 @@ class Counters:
                 self._counts[name, location, minute, figure] += number
             for step in _extremes(steps, times):
                 its_facts.note_step(step)
+            if its_facts.aws and not self._replaying:
+                its_facts.aws.departures.note_step(min(times))
             if kind == "receive":
                 active = [(minute * _MINUTE, minute * _MINUTE) for minute in minutes]
                 its_facts.activity = its_facts.activity.including(active)

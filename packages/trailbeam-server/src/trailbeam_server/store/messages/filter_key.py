@@ -58,6 +58,7 @@ def filter_key_of(
         timeout_needed_s(digest) if candidates else 0,
         trouble and trouble.for_key(),
         may_be_retry(digest) if digest.tags else False,
+        bool(digest.fingerprints),
     )
 
 

@@ -1,7 +1,7 @@
 """Counts the messages of each problem.
 
 SQL counts most of them by filter key and work status. A message is read only if its problem or its
-status depends on more than that: a late cause, a task's retry, or a FIFO group that it may block.
+status depends on more than that: a late cause, a task's retry, a redrive, or a FIFO group that it may block.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import BigInteger, ColumnElement, Select, case, func, literal, or_, select
 
 from trailbeam_server.lists.query import FilterKey
-from trailbeam_server.problems.tally import DAY, Alike, Tally, recent_starts
+from trailbeam_server.problems.tally import DAY, Alike, Left, Tally, recent_starts
 from trailbeam_server.timeline.findings import (
     MAX_FAILURES_IN_KEY,
     Cause,
@@ -20,8 +20,10 @@ from trailbeam_server.timeline.findings import (
     blocked_group,
     cause_by_status,
     is_celery_retry,
+    left_to_copy,
     left_to_last_retry,
     membership_of,
+    own_membership,
     trouble_without_cause,
     when_to_examine,
 )
@@ -33,6 +35,7 @@ from trailbeam_server.timeline.rules.retries import is_dead_letter_copy, retries
 from trailbeam_server.timeline.rules.work import WorkRule, WorkStatus, work_rules
 
 from ..queries.children import with_children
+from ..queries.redriven import suspects, with_copies
 from ..queries.snapshot import Snapshot
 from ..queries.stuck_sql import first_holding, has_filter_key, meets
 from ..schema import messages
@@ -62,7 +65,7 @@ class _Row(NamedTuple):
     last_seen: int
     message_id: str
     key_id: int
-    status: WorkStatus
+    rule: WorkRule
     periods: tuple[int, int]
     failures: int
     first_failed: int
@@ -93,8 +96,13 @@ class Counting:
         self.tallies: dict[tuple[Queue, Cause], Tally] = {}
         self.unexamined: set[Queue] = set()  # the queues with messages past the limit on reading
         self.counted = self.examined = 0
+        self._snapshot = snapshot
+        self._redriven: defaultdict[int, list[str]] = defaultdict(
+            list
+        )  # by filter key; the queries leave them out
 
     def run(self) -> "Counting":
+        unsearched = self._count_redriven()
         plans = defaultdict(list)
         for id_, key in self._keys.items():
             if plan := self._plan(key):
@@ -114,7 +122,41 @@ class Counting:
         to_examine.sort(reverse=True)
         self._examine(to_examine[:MAX_EXAMINED])
         self._count_unexamined(to_examine[MAX_EXAMINED:])
+        self.unexamined |= unsearched
+        for tally in self.tallies.values():
+            tally.exact &= not (tally.queue in unsearched and tally.dead_letter_queues)
         return self
+
+    def _count_redriven(self) -> set[Queue]:
+        """Counts the dead letters that have a copy. Returns the queues that had too many to compare."""
+        context = self._context
+        found, unsearched = suspects(self._snapshot, context.team, self._keys)
+        self.examined += len(found)
+        redrives = with_copies(self._snapshot, context.team, found)
+        digests = context.lookup.digests([each.message_id for each in redrives])
+        counted_by_copy = set()
+        for each in sorted(redrives, key=lambda each: each.first_seen):
+            self._redriven[each.key_id].append(each.message_id)
+            key, message = (
+                self._keys[each.key_id],
+                Message(each.message_id, digests[each.message_id], context),
+            )
+            if (member := own_membership(message)) is None:
+                continue
+            trouble, failures = member.recorded or trouble_without_cause(message.digest)
+            alike = Alike(
+                1, failures.times, failures.first, failures.last, each.first_seen, each.last_seen, None
+            )
+            tally, status = self._tally(key.source, member.cause), message.work.status
+            # Work that was redriven several times counts once.
+            if each.message_id not in counted_by_copy:
+                tally.redriven[status] += 1
+            if left_to_copy(message, member.cause):
+                counted_by_copy.add(redrives[each].copy_id)
+                tally.add_earlier_failures(trouble, alike)
+            else:
+                tally.add(key, trouble, status, alike, member.late, left="copied")
+        return {self._keys[id_].source for id_ in unsearched}
 
     def _plan(self, key: FilterKey) -> _Plan | None:
         if key.trouble is None and key.stored_status == "closed" and key.work.result == "done":
@@ -123,10 +165,10 @@ class Counting:
         quiet = Range("last_seen", high=context.now - int(context.settings.stuck_after_s * SECOND) + 1)
         steps: list[tuple[WorkRule, Action]] = []
         for rule in work_rules(key.work, key.stored_status, key.current, context):
-            when = when_to_examine(key.trouble, key.candidates, key.stored_status, rule.status)
+            when = when_to_examine(key.trouble, key.candidates, key.stored_status, rule.problem_status)
             if when == "once_quiet":
-                steps.append((WorkRule(rule.status, (*rule.when, quiet)), "examine"))
-            action = "examine" if when == "always" else _action(key, rule.status)
+                steps.append((rule._replace(when=(*rule.when, quiet)), "examine"))
+            action = "examine" if when == "always" else _action(key, rule.problem_status)
             steps.append((rule, action if action != "if_retried" or self._retries_matter(key) else "count"))
         # Leaving out rules that change nothing lets more queues share one query.
         while len(steps) > 1 and steps[-1][1] == steps[-2][1] == "skip":
@@ -157,6 +199,8 @@ class Counting:
             messages.c.first_seen,
             messages.c.last_seen,
         ).where(has_filter_key(ids))
+        if redriven := [message_id for id_ in ids for message_id in self._redriven.get(id_, ())]:
+            query = query.where(messages.c.message_id.not_in(redriven))
         if all(plan.rules[index].when for index in wanted):
             # This lets an index pass over a backlog in which nothing is wrong.
             query = query.where(or_(*(meets(plan.rules[index].when) for index in wanted)))
@@ -185,60 +229,64 @@ class Counting:
             func.min(some.first_failed).filter(some.failures > 1),
         ).group_by(some.filter_key_id, some.rule, some.first_period, some.last_period)
         for id_, rule, number, failures, *times in self._connection.execute(query).all():
-            status = plan.rules[rule].status
-            self._add(self._keys[id_], status, status, Alike(number, int(failures), *times))
+            self._add(self._keys[id_], plan.rules[rule], Alike(number, int(failures), *times))
 
     def _rows(self, plan: _Plan, ids: Sequence[int], action: Action) -> Iterator[_Row]:
         query = self._select(plan, ids, action).add_columns(messages.c.message_id)
         for id_, rule, began, ended, *figures, last_seen, message_id in self._connection.execute(query):
-            yield _Row(last_seen, message_id, id_, plan.rules[rule].status, (began, ended), *figures)
+            yield _Row(last_seen, message_id, id_, plan.rules[rule], (began, ended), *figures)
 
     def _count_unless_retried(self, rows: Sequence[_Row]) -> list[_Row]:
         """Counts the tasks that sent no message, and so no retry. Returns the others."""
         parents = with_children(self._connection, self._context.team, [row.message_id for row in rows])
         childless = [row for row in rows if row.message_id not in parents]
-        for key, status, alike in self._grouped(childless):
-            self._add(key, status, status, alike)
+        for key, rule, alike in self._grouped(childless):
+            self._add(key, rule, alike)
         return [row for row in rows if row.message_id in parents]
 
     def _count_if_ended(self, rows: Sequence[_Row]) -> list[_Row]:
         """Counts the retried tasks whose ending is already known. Returns the others."""
         known = self._known_endings
-        ended = [row._replace(status=known[row.message_id]) for row in rows if row.message_id in known]
-        self.endings |= {row.message_id: row.status for row in ended}
-        for key, status, alike in self._grouped(ended):
-            if not left_to_last_retry(key.trouble, status):
-                self._add(key, status, status, alike)
+        ended = [
+            row._replace(rule=WorkRule(known[row.message_id])) for row in rows if row.message_id in known
+        ]
+        self.endings |= {row.message_id: row.rule.status for row in ended}
+        for key, rule, alike in self._grouped(ended):
+            if not left_to_last_retry(key.trouble, rule.status):
+                self._add(key, rule, alike)
         return [row for row in rows if row.message_id not in known]
 
     def _count_unexamined(self, rows: Sequence[_Row]) -> None:
-        for key, status, alike in self._grouped(rows):
+        for key, rule, alike in self._grouped(rows):
             self.unexamined.add(key.source)
-            if tally := self._add(key, status, "unknown" if key.work.may_continue else status, alike):
+            if tally := self._add(key, rule, alike, "unknown" if key.work.may_continue else None):
                 tally.exact = False
         # Any of them may have had a late cause, and so belong to another problem of its queue.
         doubtful = {
             key.source
-            for key, status in {(self._keys[row.key_id], row.status) for row in rows}
+            for key, status in {(self._keys[row.key_id], row.rule.problem_status) for row in rows}
             if when_to_examine(key.trouble, key.candidates, key.stored_status, status) != "never"
         }
         for tally in self.tallies.values():
             tally.exact &= tally.queue not in doubtful
 
-    def _grouped(self, rows: Sequence[_Row]) -> Iterator[tuple[FilterKey, WorkStatus, Alike]]:
+    def _grouped(self, rows: Sequence[_Row]) -> Iterator[tuple[FilterKey, WorkRule, Alike]]:
         groups = defaultdict(list)
         for row in rows:
-            groups[row.key_id, row.status, row.periods].append(row)
-        for (id_, status, _), group in groups.items():
-            yield self._keys[id_], status, _alike(group)
+            groups[row.key_id, row.rule.status, row.rule.was_dead_letter, row.periods].append(row)
+        for group in groups.values():
+            yield self._keys[group[0].key_id], group[0].rule, _alike(group)
 
-    def _add(self, key: FilterKey, own_status: WorkStatus, status: WorkStatus, alike: Alike) -> Tally | None:
+    def _add(
+        self, key: FilterKey, rule: WorkRule, alike: Alike, status: WorkStatus | None = None
+    ) -> Tally | None:
+        """Adds messages to their problem, under the rule's status unless another is given."""
         self.counted += alike.messages
-        cause = cause_by_status(key.trouble, key.work, own_status)
+        cause = cause_by_status(key.trouble, key.work, rule.problem_status)
         if cause is None:
             return None
         tally = self._tally(key.source, cause)
-        tally.add(key, key.trouble, status, alike)
+        tally.add(key, key.trouble, status or rule.status, alike, left=_how_left(key, rule))
         return tally
 
     def _tally(self, queue: Queue, cause: Cause) -> Tally:
@@ -265,12 +313,12 @@ class Counting:
                 first_failed=failures.first, last_failed=failures.last, failures=failures.times
             )
             tally = self._tally(key.source, found.cause)
-            tally.add(key, trouble, work.status, _alike([row]), found.late)
+            tally.add(key, trouble, work.status, _alike([row]), found.late, _how_left(key, row.rule))
             if work.continued_as and work.status == "dead_lettered":
                 for retries in retries_of(row.message_id, digest, context).values():
                     copies = [each for _, each in retries if is_dead_letter_copy(each)]
                     tally.dead_letter_queues |= {each.source_queue for each in copies}
-            fifo = fifo_group(digest) if _may_block(key, row.status) else None
+            fifo = fifo_group(digest) if _may_block(key, row.rule.problem_status) else None
             if fifo and (group := blocked_group(fifo, context)) and group.blocker == row.message_id:
                 tally.blocked += group.waiting
                 tally.blocked_since = min(tally.blocked_since, group.since)
@@ -291,6 +339,13 @@ def _action(key: FilterKey, status: WorkStatus) -> Action:
         failed = trouble.cause and not {"handler_failed", "task_skipped"}.isdisjoint(key.candidates)
         return "if_retried" if failed else "examine"
     return "count"
+
+
+def _how_left(key: FilterKey, rule: WorkRule) -> Left | None:
+    """Says how dead letters that have no known copy left their dead-letter queue, if they have."""
+    if rule.was_dead_letter:
+        return "unseen"
+    return "deleted" if key.stored_status == "closed" and key.current != key.source else None
 
 
 def _may_block(key: FilterKey, status: WorkStatus) -> bool:

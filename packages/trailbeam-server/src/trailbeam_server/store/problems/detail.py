@@ -57,6 +57,7 @@ def detail_of(snapshot: Snapshot, problem: Problem) -> ProblemDetail:
         bucket_s=width_s,
         series=_series(snapshot, problem, width_s * SECOND),
         examples=_examples(snapshot, problem, sample),
+        succeeded_examples=_already_succeeded(snapshot, problem),
         failed_call_tree=_failed_call_tree(snapshot, problem, sample[:_MAX_SEARCHED_FOR_TREE]),
         tags=common_tags(sample, others),
         tags_sampled=len(sample),
@@ -91,6 +92,12 @@ def _examples(snapshot: Snapshot, problem: Problem, sample: Sequence[Summary]) -
         sampled = [each for each in sample if each.work_status == status]
         chosen += sampled[:1] or _listed(snapshot, 1, problem=problem.id, work_status=(status,))
     return list({each.message_id: each for each in (*chosen, *sample)}.values())[:MAX_EXAMPLES]
+
+
+def _already_succeeded(snapshot: Snapshot, problem: Problem) -> list[Summary]:
+    if not problem.succeeded_dead_letters:
+        return []
+    return _listed(snapshot, MAX_EXAMPLES, problem=problem.id, work_status=("dead_lettered",), succeeded=True)
 
 
 def _failed_call_tree(

@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
+from trailbeam_server.problems.aws_counts import with_aws_counts
 from trailbeam_server.problems.judging import as_ignored, problem_from
 from trailbeam_server.problems.query import Problems, position_of
 from trailbeam_server.problems.risks import risks_of
@@ -14,6 +15,7 @@ from trailbeam_server.timeline.model.step import Queue
 
 from ..queries.snapshot import Snapshot
 from .counting import Counting, Endings
+from .dead_letter_counts import dead_letter_counts
 from .ignoring import ignored_until
 from .queue_level import queue_problems
 from .risk_records import StoredQueueRecords
@@ -84,6 +86,7 @@ def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = Non
         )
         for tally in counting.tallies.values()
     ]
+    problems = with_aws_counts(problems, dead_letter_counts(snapshot, team), snapshot.context(team))
     problems += queue_problems(snapshot, team)
     context = snapshot.context(team)
     problems += risks_of(context, StoredQueueRecords(snapshot, team, problems))

@@ -15,10 +15,11 @@ from trailbeam_server.timeline.rules.consumers import pace_of, waiting_rules
 from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.delivery_checks import last_step_time
 from trailbeam_server.timeline.rules.digest import Digest
-from trailbeam_server.timeline.rules.stuck import Rule, stuck_rules
+from trailbeam_server.timeline.rules.stuck import Rule
 from trailbeam_server.timeline.rules.work import ignores_failures
 
 from ..packing import unpack_digest
+from ..queries.redriven import rule_groups_with_copies
 from ..queries.snapshot import Snapshot
 from ..queries.stuck_sql import UNDELETED, first_holding, has_filter_key
 from ..schema import messages
@@ -92,7 +93,8 @@ def _within(time: ColumnElement[int], period: range) -> ColumnElement[bool]:
 
 def _expiring_in(snapshot: Snapshot, context: ReadContext, group: _Group) -> Iterator[Expiring]:
     queue, stored_status = group.current, group.key.stored_status
-    rules, is_fifo = stuck_rules(stored_status, queue, context), queue.name.endswith(".fifo")
+    [with_rules] = rule_groups_with_copies(snapshot, {id_: snapshot.filter_keys[id_] for id_ in group.ids})
+    rules, is_fifo = with_rules.rules, queue.name.endswith(".fifo")
 
     def count(
         what: Whereabouts,

@@ -24,8 +24,9 @@ from ..messages.per_key_scans import nth_time
 from ..packing import id_of, unpack_digest
 from ..schema import links, messages
 from .paging import FirstPagePlaces
+from .redriven import rule_groups_with_copies, suspects
 from .snapshot import MESSAGES_BY_ID, Snapshot
-from .stuck_sql import MAX_COUNTED, UNDELETED, count_by_rule, first_holding, has_filter_key, rule_groups
+from .stuck_sql import MAX_COUNTED, UNDELETED, count_by_rule, first_holding, has_filter_key
 
 # A page ends early, with a cursor, once this many candidates have failed the filters.
 MAX_EXAMINED = 5000
@@ -140,7 +141,7 @@ def _by_rule(
     """Returns the keys whose messages can meet a wanted stuck rule, and SQL that selects those that do."""
     ids: list[int] = []
     mixed = defaultdict(list)
-    for group in rule_groups(snapshot, filter_keys):
+    for group in rule_groups_with_copies(snapshot, filter_keys):
         wanted = [is_wanted(rule) for rule in group.rules]
         if all(wanted):
             ids += group.key_ids
@@ -168,11 +169,16 @@ def _by_work_status(
     snapshot: Snapshot, statuses: Collection[WorkStatus], filter_keys: Mapping[int, FilterKey]
 ) -> tuple[list[int], list[ColumnElement[bool]]]:
     """Returns the keys whose messages can have these statuses, and SQL that rules out most that do not."""
-    # A task's retry can give it any status, so it is always read.
-    ids = [id_ for id_, key in filter_keys.items() if key.work.may_continue]
-    groups = defaultdict(list)
+    # A task's retry or a dead letter's copy can give it any status, so it is always read.
+    always = {id_ for id_, key in filter_keys.items() if key.work.may_continue}
+    for team in snapshot.teams:
+        found, unsearched = suspects(
+            snapshot, team, {id_: key for id_, key in filter_keys.items() if key.team == team}
+        )
+        always |= unsearched | {each.key_id for each in found}
+    ids, groups = sorted(always), defaultdict(list)
     for id_, key in filter_keys.items():
-        if not key.work.may_continue:
+        if id_ not in always:
             groups[key.team, key.work, key.stored_status, key.current].append(id_)
     mixed: defaultdict[tuple[WorkRule, ...], list[int]] = defaultdict(list)
     for (team, work, stored_status, queue), group in groups.items():

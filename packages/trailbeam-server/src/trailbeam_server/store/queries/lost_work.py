@@ -11,6 +11,7 @@ from trailbeam_server.timeline.rules.work import WorkRule, work_of, work_rules
 
 from ..schema import messages
 from .children import with_children
+from .redriven import may_have_copies, suspects, with_copies
 from .snapshot import Snapshot
 from .stuck_sql import first_holding, has_filter_key
 
@@ -46,13 +47,21 @@ def count_lost(
             tasks[rules].append(id_)
         elif any(rule.status == "lost" for rule in rules):
             plain[rules].append(id_)
+    # A dead letter that was redriven is not lost. If its copy is, that counts.
+    redriven: list[str] = []
+    for rules, ids in (*plain.items(), *tasks.items()):
+        searched = {id_: keys[id_] for id_ in ids if may_have_copies(keys[id_], context)}
+        if searched and any(rule.status == "lost" for rule in rules):
+            found, unsearched = suspects(snapshot, team, searched, [_is_lost(rules) == 1])
+            redriven += [each.message_id for each in with_copies(snapshot, team, found)]
+            lost.inexact.update(keys[id_].source for id_ in unsearched)
     for rules, ids in plain.items():
         period = (messages.c.last_seen // literal(periods.step, BigInteger)).label("period")
-        some = _select(ids, periods).add_columns(period).where(_is_lost(rules) == 1).subquery()
+        some = _select(ids, periods, redriven).add_columns(period).where(_is_lost(rules) == 1).subquery()
         by = some.c.filter_key_id, some.c.period
         for id_, index, number in snapshot.connection.execute(select(*by, func.count()).group_by(*by)):
             lost.counts[keys[id_].source][index * periods.step] += number
-    for id_, last_seen, is_lost in _failed_tasks(snapshot, team, tasks, periods):
+    for id_, last_seen, is_lost in _failed_tasks(snapshot, team, tasks, periods, redriven):
         if is_lost is None:
             lost.inexact.add(keys[id_].source)
         elif is_lost:
@@ -60,9 +69,10 @@ def count_lost(
     return lost
 
 
-def _select(ids: Collection[int], periods: range) -> Select[*tuple[Any, ...]]:
+def _select(ids: Collection[int], periods: range, besides: Sequence[str] = ()) -> Select[*tuple[Any, ...]]:
     in_range = messages.c.last_seen >= periods.start, messages.c.last_seen < periods.stop
-    return select(messages.c.filter_key_id).where(has_filter_key(ids), *in_range)
+    query = select(messages.c.filter_key_id).where(has_filter_key(ids), *in_range)
+    return query.where(messages.c.message_id.not_in(besides)) if besides else query
 
 
 def _is_lost(rules: Sequence[WorkRule]) -> ColumnElement[int]:
@@ -70,13 +80,17 @@ def _is_lost(rules: Sequence[WorkRule]) -> ColumnElement[int]:
 
 
 def _failed_tasks(
-    snapshot: Snapshot, team: str, tasks: Mapping[tuple[WorkRule, ...], list[int]], periods: range
+    snapshot: Snapshot,
+    team: str,
+    tasks: Mapping[tuple[WorkRule, ...], list[int]],
+    periods: range,
+    redriven: Sequence[str],
 ) -> Iterator[tuple[int, int, bool | None]]:
     """Yields each task's key, its last step's time, and whether it is lost, or None if not examined."""
     connection, context = snapshot.connection, snapshot.context(team)
     to_check, to_follow = MAX_TASKS_CHECKED, MAX_TASKS_FOLLOWED
     for rules, ids in tasks.items():
-        query = _select(ids, periods).add_columns(
+        query = _select(ids, periods, redriven).add_columns(
             messages.c.last_seen, messages.c.message_id, _is_lost(rules)
         )
         rows = connection.execute(query.limit(to_check + 1)).all()
@@ -90,6 +104,7 @@ def _failed_tasks(
             if message_id not in parents:
                 yield id_, last_seen, bool(is_lost)
             elif digest := followed.get(message_id):
-                yield id_, last_seen, work_of(message_id, digest, context).status == "lost"
+                work = work_of(message_id, digest, context)
+                yield id_, last_seen, work.status == "lost" and not work.redrive
             else:
                 yield id_, last_seen, None

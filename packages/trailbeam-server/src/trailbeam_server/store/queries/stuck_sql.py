@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     Integer,
     Select,
+    Text,
     and_,
     bindparam,
     case,
@@ -114,15 +115,18 @@ def _values(name: str, conditions: Sequence[Condition]) -> dict[str, Any]:
 def _sql(name: str, shape: Sequence[_Shape], values: Mapping[str, Any] | None = None) -> ColumnElement[bool]:
     """Returns the conditions as SQL. Without `values`, they are parameters to pass when it runs."""
 
-    def parameter(n: int, part: str, **options: Any) -> BindParameter[int]:
+    def parameter(n: int, part: str, type_: Any = BigInteger, **options: Any) -> BindParameter[Any]:
         key = f"{name}_{n}_{part}"
-        return bindparam(None if values else key, values[key] if values else None, BigInteger, **options)
+        return bindparam(None if values else key, values[key] if values else None, type_, **options)
 
     tests: list[ColumnElement[bool]] = []
     for n, (column, test) in enumerate(shape):
         value: ColumnElement[int] = _AGE_WHEN_DUE if column == "age_when_due" else messages.c[column]
         if test in ("in", "not_in"):
-            among = value.in_(parameter(n, "values", expanding=True, literal_execute=True))
+            # Numbers are literals, since there may be too many for parameters. Text never is.
+            is_text = column == "message_id"
+            type_ = Text if is_text else BigInteger
+            among = value.in_(parameter(n, "values", type_, expanding=True, literal_execute=not is_text))
             tests.append(among if test == "in" else ~among)
             continue
         if test == "range_with_default":

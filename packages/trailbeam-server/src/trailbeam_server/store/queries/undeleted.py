@@ -18,6 +18,7 @@ from ..packing import unpack_digest
 from ..reports import BlockedGroup, DeadLetters, Oldest, StuckCounts
 from ..schema import messages
 from .lists import MessageRow
+from .redriven import rule_groups_with_copies
 from .snapshot import MESSAGES_BY_ID, Snapshot
 from .stuck_sql import (
     HAS_FILTER_KEY,
@@ -29,7 +30,6 @@ from .stuck_sql import (
     count_moves,
     first_holding,
     has_filter_key,
-    rule_groups,
 )
 
 # Each takes a few look-ups.
@@ -70,7 +70,7 @@ class Undeleted:
         self._dead: defaultdict[Queue, Counter[tuple[str, str, bool]]] = defaultdict(Counter)
         self.keys_with_gone: set[int] = set()
         first_seen_by = snapshot.now - int(snapshot.settings.stuck_after_s * SECOND)
-        for group in rule_groups(snapshot, filter_keys):
+        for group in rule_groups_with_copies(snapshot, filter_keys):
             if not (counts := count_by_rule(snapshot, group, first_seen_by)):
                 continue
             counted, dlq = _Counted(group, counts), dlq_of(group.queue)

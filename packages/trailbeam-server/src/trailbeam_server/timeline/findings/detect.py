@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from ..rules.context import ReadContext
 from ..rules.delivery import Delivery
 from ..rules.digest import Digest
 from ..rules.observed import observed_failures
@@ -117,9 +116,10 @@ def recorded_codes(digest: Digest, candidates: Collection[str]) -> list[str]:
     return sorted(codes, key=lambda code: (DEFINITIONS[code].rank, code)) if codes else codes
 
 
-def finding_codes(message_id: str, digest: Digest, context: ReadContext) -> list[str]:
+def finding_codes(message: Message) -> list[str]:
     """Returns the codes of the message's findings, most serious first."""
-    message, found = Message(message_id, digest, context), set(_shown_by_deliveries(digest))
+    digest = message.digest
+    found = set(_shown_by_deliveries(digest))
     for each in _definitions_for(digest):
         if each.code not in found and (
             (each.in_digest and each.in_digest(digest))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..model.step import Step
 from ..ordering.history import Inference, OrderedHistory
-from .definition import Finding, FindingInput
+from .definition import Finding, FindingInput, Message
 from .detect import causes_of, finding_codes, symptoms
 from .registry import DEFINITIONS
 
@@ -18,7 +18,7 @@ class Explained(NamedTuple):
 
 
 def findings_of(history: OrderedHistory) -> Explained:
-    codes = finding_codes(history.message_id, history.digest, history.context)
+    codes = finding_codes(Message(history.message_id, history.digest, history.context))
     if not codes:
         return Explained([], "")
     message = FindingInput(history, symptoms)

@@ -17,7 +17,7 @@ from ..model.times import SECOND
 from ..rules.conditions import StoredStatus
 from ..rules.liveness import silent_processes
 from ..rules.stuck import evaluate
-from ..rules.work import RecordedWork, WorkStatus, own_status, recorded_work
+from ..rules.work import RecordedWork, WorkStatus, own_rule, recorded_work
 from .definition import Message
 from .detect import candidate_codes, causes_of, finding_codes
 from .registry import DEFINITIONS
@@ -99,17 +99,38 @@ def left_to_last_retry(trouble: Trouble | None, status: WorkStatus) -> bool:
 
 
 def membership_of(message: Message) -> Membership | None:
+    """Returns the message's problem. A dead letter whose copy is in the same one is left out."""
+    found = own_membership(message)
+    return None if found and left_to_copy(message, found.cause) else found
+
+
+def left_to_copy(message: Message, cause: Cause) -> bool:
+    """Whether the message was redriven and its copy failed in the same way. Their work counts once."""
+    redrive, source = message.work.redrive, message.digest.source_queue
+    if redrive is None or redrive.copy.source_queue != source:
+        return False
+    again = own_membership(Message(redrive.copy_id, redrive.copy, message.context))
+    return again is not None and again.cause == cause
+
+
+def own_membership(message: Message) -> Membership | None:
+    """Returns the problem that the message's own trouble belongs to."""
     digest = message.digest
     candidates, work = candidate_codes(digest), recorded_work(digest)
     recorded = recorded_trouble(digest, candidates)
-    trouble, status = recorded[0] if recorded else None, own_status(digest, work, message.context)
-    if work.may_continue and message.work.continued_as and left_to_last_retry(trouble, message.work.status):
+    trouble, status = (
+        recorded[0] if recorded else None,
+        own_rule(digest, work, message.context).problem_status,
+    )
+    if message.work.redrive:
+        status = "dead_lettered"
+    if work.may_continue and message.work.retried_as and left_to_last_retry(trouble, message.work.status):
         return None
     when = when_to_examine(trouble, candidates, evaluate(digest, message.context).stored_status, status)
     is_due = when == "always" or (when == "once_quiet" and _is_overdue(message))
     if is_due and not (status == "unknown" and work.result == "outcome_due" and _may_be_running(message)):
         possible = late_causes(trouble, candidates)
-        for code in causes_of(message, finding_codes(message.message_id, digest, message.context)):
+        for code in causes_of(message, finding_codes(message)):
             if code in possible and feeds_problem(code, digest):
                 return Membership(_late_cause(code), trouble_from(digest, code), late=True)
     cause = cause_by_status(trouble, work, status)
@@ -151,8 +172,9 @@ def problem_id_of(message: Message, codes: Collection[str], cause: Cause | None 
     digest = message.digest
     if not codes and digest.deliveries < 2:
         return None
-    if cause is None and (found := membership_of(message)):
-        cause = found.cause
+    if cause is None or message.work.redrive:
+        found = membership_of(message)
+        cause = found.cause if found else None
     return problem_id(message.context.team, digest.queue(digest.source_queue), cause) if cause else None
 
 

@@ -9,14 +9,20 @@ from ..ordering.history import OrderedHistory
 from ..rules.digest import Digest
 from ..rules.envelopes import SNS_TAG
 from ..rules.links import children_link, invocation_link, tag_link
+from ..rules.redrives import copy_of, original_of
 from ..rules.state import State, state_of
 from .definition import Certainty
 from .phrases import listed
+from .whereabouts import redrive_evidence
 
-Reason = Literal["sent_while_handling", "same_invocation", "same_sns_message", "shares_tag"]
+Reason = Literal[
+    "redriven_as", "redriven_from", "sent_while_handling", "same_invocation", "same_sns_message", "shares_tag"
+]
 
 MAX_PER_REASON = 20
 MAX_LOOK_UPS = 10
+# Equal tags or bodies need not mean the same work.
+_UNPROVEN = "redriven_as", "redriven_from", "shares_tag"
 
 
 class Related(Struct, frozen=True):
@@ -52,6 +58,10 @@ def tag_sharers(history: OrderedHistory) -> list[tuple[str, Digest, list[tuple[s
 def _relations(history: OrderedHistory) -> Iterator[tuple[str, Reason, str]]:
     """Yields (message ID, reason, sentence), strongest reasons first."""
     linked = history.context.lookup.linked
+    if found := copy_of(history.message_id, history.digest, history.context):
+        yield found.copy_id, "redriven_as", f"It is this dead letter's copy. {redrive_evidence(found)}"
+    if found := original_of(history.message_id, history.digest, history.context):
+        yield found.original_id, "redriven_from", f"This message is its copy. {redrive_evidence(found)}"
     for send in history.sends:
         if send.parent_message_id:
             yield (
@@ -89,8 +99,7 @@ def related_to(history: OrderedHistory) -> list[Related]:
     for id_, (reason, detail) in chosen.items():
         digest = digests.get(id_)
         state, queue = (state_of(digest, history.context), digest.current_queue) if digest else (None, None)
-        # Equal tags need not mean the same work.
         related.append(
-            Related(id_, reason, "possible" if reason == "shares_tag" else "proven", detail, state, queue)
+            Related(id_, reason, "possible" if reason in _UNPROVEN else "proven", detail, state, queue)
         )
     return related

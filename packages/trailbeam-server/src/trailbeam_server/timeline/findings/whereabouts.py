@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from ..model.queue_facts import QueueFacts
-from ..model.times import SECOND, iso
+from ..model.times import LATEST, SECOND, iso
 from ..rules.context import MAX_RETENTION_S
+from ..rules.emptied import completed_move_tasks
 from ..rules.liveness import LIFE_AFTER_REPORT, silent_processes
+from ..rules.redrives import Redrive
 from ..rules.retries import is_dead_letter_copy
 from ..rules.stuck import POLL_SILENCE, evaluate, probably_dead_lettered, visible_from
 from .definition import Message
@@ -14,6 +16,11 @@ from .phrases import WORK_STATUS, capitalized, counted, elapsed, listed, seconds
 # PurgeQueue runs for this long, and may also delete what is sent meanwhile.
 PURGE_DURATION = 60 * SECOND
 MAX_DELAY = 900 * SECOND
+
+FOLLOW_COPY = "Follow its work in the copy, which is among the related messages."
+SET_HASH_KEY = (
+    "To follow dead letters through a redrive, set TRAILBEAM_HASH_KEY to one secret in every process."
+)
 
 
 class Reason(NamedTuple):
@@ -33,6 +40,9 @@ def last_queue(message: Message) -> tuple[str, QueueFacts]:
 def continuation(message: Message) -> str:
     """Says where the work went on, for a message that has a `continued_as`."""
     later_id, status = message.work.continued_as or "", message.work.status
+    if message.work.redrive:
+        became = "that was dead-lettered again" if status == "dead_lettered" else WORK_STATUS[status]
+        return f"it was dead-lettered, then probably redriven as message {later_id}, and {became}"
     later = message.context.lookup.digests([later_id])[later_id]
     if is_dead_letter_copy(later):
         return f"the worker moved it to {later.source_queue} as message {later_id}"
@@ -44,6 +54,12 @@ def how_it_left(message: Message) -> Reason:
     digest, (queue, facts) = message.digest, last_queue(message)
     gone_by = message.stuck.gone_by if message.stuck else None
     resend = "Send this work again if it was not done and still matters."
+    if (redrive := message.work.redrive) and redrive.task_started is not None:
+        return Reason(
+            f"it is no longer on {queue}, which was redriven", redrive_evidence(redrive), FOLLOW_COPY
+        )
+    if gone_by in ("emptied", "redriven"):
+        return _left_unseen(message, queue, facts)
     if gone_by == "expired":
         retention = facts.settings.retention_s
         limit = f"the retention of {queue}" if retention else "the longest retention that SQS allows"
@@ -53,13 +69,6 @@ def how_it_left(message: Message) -> Reason:
             if retention and retention < MAX_RETENTION_S:
                 resend += f" Raise the retention of {queue}, to 14 days if you can."
         return Reason(f"it has expired from {queue}", text, resend)
-    if gone_by == "redriven":
-        return Reason(
-            f"it is no longer on {queue}, which was redriven",
-            f"{queue} was redriven at {iso(facts.redrives[-1][0])} and a long poll has found it empty, "
-            "so the message is no longer waiting there.",
-            "A redrive gives the message a new ID: look for it among the related messages, or by a tag.",
-        )
     since = digest.latest.receive.time if digest.latest else digest.first_seen
     time = min((start for start, _ in facts.purges if start > since), default=facts.purges[-1][0])
     return Reason(
@@ -67,6 +76,57 @@ def how_it_left(message: Message) -> Reason:
         f"{queue} was purged at {iso(time)}, so the message is no longer waiting there.",
         resend,
     )
+
+
+def _left_unseen(message: Message, queue: str, facts: QueueFacts) -> Reason:
+    """Gives the evidence that a move task, or something that is not recorded, took the message."""
+    digest, aws = message.digest, facts.aws
+    received = digest.latest.receive.time if digest.latest else LATEST
+    if message.stuck and message.stuck.gone_by == "redriven":
+        clause = f"it is no longer on {queue}, which was redriven"
+        if completed := [start for start in completed_move_tasks(facts) if start > received]:
+            text = f"A move task that started on {queue} at {iso(completed[0])} has completed"
+        else:
+            started = max(start for start, _ in facts.redrives) if facts.redrives else digest.last_seen
+            text = f"{queue} was redriven at {iso(started)} and a long poll has found it empty"
+        return Reason(
+            clause, f"{text}, so the message is no longer waiting there.", _finding_the_copy(message)
+        )
+    evidence = f"AWS has counted no messages in {queue}, twice and over a minute apart"
+    if aws and (period := aws.empty_after(digest.last_seen)):
+        evidence = f"AWS counted no messages in {queue} at {iso(period.first)} and at {iso(period.second)}"
+    if queue != digest.source_queue:
+        how, next_step = "redriven, purged or drained", _finding_the_copy(message)
+    else:
+        how = "taken by a consumer without the SDK, or purged"
+        if digest.by_queue and facts.settings.dead_letter_queue:
+            how = f"deleted without a record, purged, or moved to {facts.settings.dead_letter_queue}"
+        next_step = (
+            f"Run every consumer of {queue} with the SDK, and look for a PurgeQueue call in CloudTrail."
+        )
+    return Reason(
+        f"it is no longer on {queue}, which AWS has since found empty",
+        f"{evidence}, so the message is no longer there. It may have been {how}.",
+        next_step,
+    )
+
+
+def _finding_the_copy(message: Message) -> str:
+    if message.work.redrive:
+        return FOLLOW_COPY
+    new_id = "A redrive gives the message a new ID"
+    if message.digest.fingerprints:
+        return f"{new_id}, and no message with an equal body is known to be its copy."
+    return f"{new_id}: look for it among the related messages, or by a tag. {SET_HASH_KEY}"
+
+
+def redrive_evidence(redrive: Redrive) -> str:
+    """Says why one message is taken for a dead letter's copy."""
+    alike = f"the same {redrive.tag[0]}, {redrive.tag[1]}," if redrive.tag else "an equal body"
+    when = "was sent after the dead letter was received in the dead-letter queue"
+    if redrive.task_started is not None:
+        when = f"reached {redrive.copy.source_queue} after a move task started at {iso(redrive.task_started)}"
+    return f"The copy has {alike} and {when}."
 
 
 def purge_before_send(message: Message) -> int | None:

@@ -6,16 +6,15 @@ Times are by the server's clock, except a move task's start. Readings may arrive
 from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from .departures import DEPTH_LAG, Departures
 from .times import LATEST, SECOND
 
 MAX_EMPTY_PERIODS = 8
 MAX_MOVE_TASKS = 10
 MAX_PER_QUEUE = 100  # of mappings, pipes, subscriptions, rules or source queues
 MAX_TEXT = 2048
-# SQS's counts settle about this long after a change.
-DEPTH_LAG = 60 * SECOND
 # A fact is stale once its next reading is this late. One that is read only once is due at once.
 STALE_AFTER = 300 * SECOND
 MAX_INTERVAL_S = 3600
@@ -147,6 +146,7 @@ class AwsFacts(Struct, omit_defaults=True):
     last_empty: int = 0
     recent_empty: list[int] = []  # the latest empty readings since `last_held`, oldest first
     empty_periods: list[EmptyPeriod] = []  # the latest of each spell of being empty, oldest first
+    departures: Departures = field(default_factory=Departures)
 
     dead_letter_sources: tuple[str, ...] = ()  # the queues whose redrive policy names this one
     move_tasks: list[Seen[MoveTask]] = []  # oldest first

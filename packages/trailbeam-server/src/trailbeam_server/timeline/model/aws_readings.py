@@ -24,8 +24,10 @@ from .aws_facts import (
     Time,
     Unread,
 )
+from .departures import DEPTH_LAG, Checkpoint
 from .queue_facts import EventSourceMapping, QueueFacts
 from .step import Queue
+from .times import SECOND
 
 MAX_READINGS = 1000
 MAX_PATTERNS = 1000
@@ -105,6 +107,10 @@ def note_reading(facts: QueueFacts, reading: Reading, interval_s: int, now: int)
         aws.listed_at, aws.deleted_at, aws.interval_s = time, None, interval_s
     if reading.attributes and reading.attributes.depth:
         aws.note_depth(reading.attributes.depth, time)
+        aws.departures.note_reading(_checkpoint(facts, reading.name, reading.attributes.depth, time))
+        aws.departures.note_emptied(
+            aws.emptied_at, (reading.attributes.retention_s or 0) * SECOND, facts.purges
+        )
     given: dict[Fact, object] = {
         "attributes": reading.attributes,
         "dead_letter_sources": reading.dead_letter_sources,
@@ -126,6 +132,19 @@ def note_reading(facts: QueueFacts, reading: Reading, interval_s: int, now: int)
         if value is not None:
             _note_fact(facts, aws, fact, reading, time)
             aws.read_at |= {} if unread else {fact: time}
+
+
+def _checkpoint(facts: QueueFacts, name: str, depth: Depth, time: int) -> Checkpoint:
+    """Works out which messages SQS has moved by now. It moves one only when a poll would have returned it."""
+    moved_before = [0 if depth.visible else time - DEPTH_LAG]
+    # A poll of a FIFO queue skips the groups that have a message in flight.
+    if not name.endswith(".fifo"):
+        if facts.last_empty_poll:
+            moved_before.append(facts.last_empty_poll.time)
+        # A standard queue delivers in rough order only, hence the margin.
+        if facts.newest_receive and facts.newest_receive.sent_before:
+            moved_before.append(facts.newest_receive.sent_before - DEPTH_LAG)
+    return Checkpoint(time, time, min(max(moved_before), time), min(facts.last_polled or 0, time))
 
 
 def _note_fact(facts: QueueFacts, aws: AwsFacts, fact: Fact, reading: Reading, time: int) -> None:

@@ -56,7 +56,9 @@ STUCK_REASONS = {
         "Trailbeam cannot tell where it is: no recorded consumer polls its queue, "
         "its consumer stopped reporting, or records were lost.",
     ),
-    "gone": Term("Gone", "plain", "Purged, redriven or past the queue's retention, with no delete recorded."),
+    "gone": Term(
+        "Gone", "plain", "Purged, redriven, expired or no longer counted by AWS, with no delete recorded."
+    ),
 }
 OVERDUE = Term(
     "Held, overdue",

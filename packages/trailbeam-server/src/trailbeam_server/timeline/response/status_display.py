@@ -12,6 +12,7 @@ _GONE_BY = {
     "purged": "its queue was purged",
     "expired": "past retention",
     "redriven": "its queue was redriven",
+    "emptied": "AWS found its queue empty",
 }
 
 
@@ -37,6 +38,8 @@ def status_display(digest: Digest, state: State, stuck: Rule | None, work: Work)
         return _observed(digest, work)
     location = _location(digest, state, stuck)
     result = _work(digest, stuck, work)
+    if result and work.redrive and (stuck is None or stuck.reason == "gone"):
+        return StatusDisplay(result.label, result.tone)
     if result is None or result.label == location.label:
         return location
     if result.label == "Done" and stuck is None and location.tone == "good":
@@ -81,7 +84,7 @@ def _work(digest: Digest, stuck: Rule | None, work: Work) -> Display | None:
     """Returns the label for the message's work, or None if where the message is says as much."""
     own = WORK_STATUSES[work.status]
     if work.continued_as:
-        return Display(f"Continued: {own.label.lower()}", own.tone)
+        return Display(f"{'Redriven' if work.redrive else 'Continued'}: {own.label.lower()}", own.tone)
     match work.status:
         case "lost":
             return Display("Work lost", own.tone)

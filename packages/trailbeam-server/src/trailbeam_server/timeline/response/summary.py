@@ -9,8 +9,8 @@ from ..model.times import iso
 from ..rules.context import ReadContext
 from ..rules.digest import Digest
 from ..rules.state import State, state_of
-from ..rules.stuck import StuckReason, stuck_rule
-from ..rules.work import WorkStatus, work_of
+from ..rules.stuck import StuckReason
+from ..rules.work import WorkStatus
 from .status_display import StatusDisplay, needs_attention, status_display
 
 DuplicateReason = Literal["received_more_than_once", "succeeded_more_than_once"]
@@ -37,7 +37,7 @@ class Summary(Struct):
     team: str
     state: State
     work_status: WorkStatus
-    continued_as: str | None  # the message that carries on its work, such as a task's retry
+    continued_as: str | None  # the message that carries on its work: a task's retry or a redrive's copy
     source_queue: str
     current_queue: str
     region: str | None
@@ -81,22 +81,19 @@ def duplicate_reasons(digest: Digest) -> list[DuplicateReason]:
     return reasons
 
 
-def summary_of(
-    message_id: str,
-    digest: Digest,
-    context: ReadContext,
-    codes: list[str] | None = None,
-    cause: Cause | None = None,
-) -> Summary:
-    """Returns the summary. A caller that already has its finding codes or `fixed_cause` can pass them."""
-    queue = digest.queue(digest.current_queue)
+def summary_of(message_id: str, digest: Digest, context: ReadContext) -> Summary:
+    message = Message(message_id, digest, context)
+    return summarize(message, finding_codes(message))
+
+
+def summarize(message: Message, codes: list[str], cause: Cause | None = None) -> Summary:
+    """Returns the summary, given the message's finding codes and any `fixed_cause`."""
+    digest, context, queue, stuck = message.digest, message.context, message.queue, message.stuck
     moves = moves_of(digest)
-    stuck = stuck_rule(digest, context)
     dlq = context.dead_letter_queue(queue) if stuck and stuck.moved else None
-    state, work = state_of(digest, context), work_of(message_id, digest, context)
-    codes = finding_codes(message_id, digest, context) if codes is None else codes
+    state, work = state_of(digest, context), message.work
     return Summary(
-        message_id=message_id,
+        message_id=message.message_id,
         team=context.team,
         state=state,
         work_status=work.status,
@@ -117,7 +114,7 @@ def summary_of(
         consumers=[Process(client or None, service or None) for client, service in sorted(digest.consumers)],
         tags=[Tag(*pair) for pair in sorted(digest.tags)],
         finding_codes=codes,
-        problem_id=problem_id_of(Message(message_id, digest, context), codes, cause),
+        problem_id=problem_id_of(message, codes, cause),
         stuck_reason=stuck.reason if stuck else None,
         visibility_expired=stuck.overdue if stuck and stuck.reason == "held" else None,
         needs_attention=needs_attention(stuck, work),

@@ -1,7 +1,7 @@
 """Finds the messages that have an equal body, by its fingerprint."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from .context import ReadContext
 from .digest import Digest
@@ -17,9 +17,16 @@ def equal_bodies(fingerprints: Iterable[bytes], context: ReadContext) -> dict[st
 
     Returns None if there are too many for an equal body to link anything.
     """
-    ids: set[str] = set()
-    for fingerprint in fingerprints:
-        ids.update(id_ for _, id_ in context.lookup.linked(body_link(fingerprint), MAX_EQUAL_BODIES + 1))
+    return if_few(linked_ids(map(body_link, fingerprints), context), context)
+
+
+def linked_ids(links: Iterable[str], context: ReadContext) -> set[str]:
+    """Returns the IDs of the messages with any of these links, or enough to show that they are many."""
+    return {id_ for link in links for _, id_ in context.lookup.linked(link, MAX_EQUAL_BODIES + 1)}
+
+
+def if_few(ids: Collection[str], context: ReadContext) -> dict[str, Digest] | None:
+    """Returns these messages by ID, oldest first, or None if they are too many to be one piece of work."""
     if len(ids) > MAX_EQUAL_BODIES:
         return None
     found = context.lookup.digests(sorted(ids))

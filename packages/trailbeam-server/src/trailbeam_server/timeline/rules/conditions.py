@@ -23,6 +23,8 @@ StoredStatus = Literal[
     "closed", "unreceived", "unmatched", "held", "held_by_lambda", "failing", "dead_lettered"
 ]
 
+RECEIVED_ON_SOURCE: tuple[StoredStatus, ...] = "held", "held_by_lambda", "failing"
+
 # From its third receive, a message counts as failing even if no failure is recorded.
 FAILING_FROM = 3
 
@@ -81,8 +83,8 @@ class Range(NamedTuple):
 class Among(NamedTuple):
     """Holds if the column has one of these values, or with `wanted=False` if it has none of them."""
 
-    column: Literal["holder", "fifo_group", "first_seen"]
-    values: frozenset[int]
+    column: Literal["holder", "fifo_group", "first_seen", "message_id"]  # only SQL has `message_id`
+    values: frozenset[int] | frozenset[str]
     wanted: bool = True
 
 

@@ -8,12 +8,14 @@ from typing import Literal, NamedTuple
 from ..model.queue_facts import QueueFacts
 from ..model.status import Gap
 from ..model.step import Queue
-from ..model.times import SECOND
+from ..model.times import LATEST, SECOND
+from . import emptied
 from .conditions import FAILING_FROM, Among, Condition, Range, StoredStatus, StuckColumns, stored_status_of
 from .context import DEFAULT_VISIBILITY_S, MAX_RETENTION_S, ReadContext
 from .digest import Digest
 from .links import lingering_link
 from .liveness import lost_with_process
+from .redrives import moved_by_task
 
 StuckReason = Literal["failing", "held", "dead_lettered", "waiting", "delayed", "unobserved", "gone"]
 
@@ -29,7 +31,7 @@ class Rule(NamedTuple):
     reason: StuckReason
     when: tuple[Condition, ...] = ()  # all of them must hold
     overdue: bool = False  # `held`, and its visibility timeout has ended
-    gone_by: Literal["purged", "expired", "redriven"] | None = None
+    gone_by: Literal["purged", "expired", "redriven", "emptied"] | None = None  # `emptied`: AWS counts none
     silent: bool = False  # `unobserved`, because a consumer went silent and has probably deleted it
     moved: bool = False  # it used up its receive limit, so SQS has probably moved it to a dead-letter queue
 
@@ -37,6 +39,15 @@ class Rule(NamedTuple):
     def has_left(self) -> bool:
         """Whether a message to which this rule applies is probably no longer on its queue."""
         return self.moved or self.reason == "gone" or self.silent
+
+
+def copied_rule(stored_status: StoredStatus, when: tuple[Condition, ...] = ()) -> Rule:
+    """Returns the rule for a dead letter whose copy shows that a move task has taken it."""
+    return Rule("gone", when, gone_by="redriven", moved=stored_status != "dead_lettered")
+
+
+def left_dead_letter_queue(rule: Rule, stored_status: StoredStatus) -> bool:
+    return rule.reason == "gone" and (rule.moved or stored_status == "dead_lettered")
 
 
 class Evaluation(NamedTuple):
@@ -58,6 +69,8 @@ def evaluate(digest: Digest, context: ReadContext) -> Evaluation:
         rule = (
             None if stored_status == "closed" else _first(stuck_rules(stored_status, queue, context), columns)
         )
+        if rule and not left_dead_letter_queue(rule, stored_status) and moved_by_task(digest, context):
+            rule = copied_rule(stored_status)
         found = context.cache[id(digest)] = Evaluation(digest, stored_status, columns, queue, rule)
     return found
 
@@ -75,7 +88,10 @@ def _first(rules: list[Rule], columns: StuckColumns) -> Rule:
 
 
 def stuck_rules(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> list[Rule]:
-    """Returns rules of which the first that holds gives the reason. The last one always holds."""
+    """Returns rules of which the first that holds gives the reason. The last one always holds.
+
+    They leave out `copied_rule`, which depends on other messages.
+    """
     key = "stuck", stored_status, queue
     if key not in context.cache:
         rules = _rules(stored_status, queue, context)
@@ -160,7 +176,10 @@ def _limit_used_up(
     certain = [Range("handler_running", 0, 1)]
     if timeout_s is None:
         certain.append(Range("uses_queue_default", 0, 1))
-    return [(*over, *certain), (*over, Range("last_seen", high=context.now - _stuck_after(context) + 1))]
+    waited = context.now - _stuck_after(context) + 1
+    # Once the queue has read empty, there is nothing more to wait for.
+    quiet = Range("last_seen", high=max(waited, emptied.emptied_before(context.facts(queue))))
+    return [(*over, *certain), (*over, quiet)]
 
 
 def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> list[Rule]:
@@ -187,15 +206,20 @@ def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadCont
         Rule("gone", (Range("age_when_due", _retention(source), queue_default=timeout),), gone_by="expired")
     ]
     # After the move, the dead-letter queue's purges and retention apply.
+    is_fifo = queue.name.endswith(".fifo")
+    # Retention counts from the first send on a standard queue, and starts again at the move on a FIFO queue.
+    arrived = Range("due", queue_default=timeout)
+    kept_from = arrived if is_fifo else Range("first_seen")
+    if dlq.aws:
+        columns = _Columns(arrived, arrived, kept_from)
+        by_aws = _taken_by_tasks(dlq, columns, emptied.backlog_since(source))
+        by_aws += _read_empty(dlq, columns, emptied.dead_letters_emptied_before(source, dlq, is_fifo))
+        rules += [rule._replace(moved=True) for rule in by_aws]
     if dlq.purges:
         rules.append(Rule("gone", (moved_before(dlq.purges[-1][0]),), gone_by="purged", moved=True))
     if redriven := _redriven_at(dlq, queue):
         rules.append(Rule("gone", (moved_before(redriven),), gone_by="redriven", moved=True))
-    # Retention counts from the first send on a standard queue, and starts again at the move on a FIFO queue.
-    oldest_kept = context.now - _retention(dlq)
-    expired = (
-        moved_before(oldest_kept) if queue.name.endswith(".fifo") else Range("first_seen", high=oldest_kept)
-    )
+    expired = kept_from._replace(high=context.now - _retention(dlq))
     rules += [Rule("gone", (expired,), gone_by="expired", moved=True), Rule("dead_lettered", moved=True)]
     rules = purged_first + [rule._replace(when=(*when, *rule.when)) for rule in rules for when in used_up]
     # A message that has not been quiet for long had still moved before the source could remove it.
@@ -209,6 +233,16 @@ def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadCont
 
 def _gone(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> list[Rule]:
     facts, rules = context.facts(queue), []
+    # A FIFO message's retention starts again at its move, which was no later than it was last seen.
+    restarted = stored_status == "dead_lettered" and queue.name.endswith(".fifo")
+    kept_from = Range("last_seen" if restarted else "first_seen")
+    if facts.aws:
+        columns = _Columns(Range("last_seen"), Range("last_received"), kept_from)
+        if stored_status == "dead_lettered":
+            # A move task leaves a message that is in flight.
+            visible = Range("due", queue_default=context.visibility_timeout(queue))
+            rules += _taken_by_tasks(facts, columns._replace(held_at=visible), LATEST)
+        rules += _read_empty(facts, columns, emptied.emptied_before(facts))
     if facts.purges:
         # A purge also removes messages in flight, whose consumers go on recording steps.
         rules.append(Rule("gone", (Range("last_received", high=facts.purges[-1][0]),), gone_by="purged"))
@@ -218,10 +252,46 @@ def _gone(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> li
         )
         visible = Range("due", high=facts.last_empty_poll.time, queue_default=queue_default)
         rules.append(Rule("gone", (Range("last_seen", high=redriven), visible), gone_by="redriven"))
-    # A FIFO message's retention starts again at its move, which was no later than it was last seen.
-    restarted = stored_status == "dead_lettered" and queue.name.endswith(".fifo")
-    expired = Range("last_seen" if restarted else "first_seen", high=context.now - _retention(facts))
+    expired = kept_from._replace(high=context.now - _retention(facts))
     return [*rules, Rule("gone", (expired,), gone_by="expired")]
+
+
+class _Columns(NamedTuple):
+    """The columns, as ranges with no bounds yet, that date a message's stay on one queue."""
+
+    held_at: Range  # the latest time at which it is known to have been there
+    purged_after: Range  # any later purge removes it
+    kept_from: Range  # the queue's retention counts from this
+
+
+def _taken_by_tasks(dlq: QueueFacts, columns: _Columns, arrived_before: int) -> list[Rule]:
+    """Returns rules for the messages that completed move tasks took, of those known to have arrived."""
+    rules = []
+    for start in emptied.completed_move_tasks(dlq):
+        when = [columns.held_at._replace(high=min(start, arrived_before))]
+        when.append(columns.kept_from._replace(low=start - _retention(dlq)))
+        when += [columns.purged_after._replace(low=purge) for purge, _ in dlq.purges if purge < start][-1:]
+        rules.append(Rule("gone", tuple(when), gone_by="redriven"))
+    return rules
+
+
+def _read_empty(facts: QueueFacts, columns: _Columns, before: int) -> list[Rule]:
+    """Returns rules for messages that AWS no longer counts.
+
+    A purge or expiry explains only those that the queue still held at the time.
+    """
+    if facts.aws is None or not before:
+        return []
+    rules = []
+    for start, end in facts.aws.departures.held_periods:
+        held = columns.held_at._replace(low=start)
+        if purges := [purge for purge, _ in facts.purges if start <= purge < end]:
+            rules.append(
+                Rule("gone", (held, columns.purged_after._replace(high=purges[-1])), gone_by="purged")
+            )
+        expired = columns.kept_from._replace(high=end - _retention(facts))
+        rules.append(Rule("gone", (held, expired), gone_by="expired"))
+    return [*rules, Rule("gone", (columns.held_at._replace(high=before),), gone_by="emptied")]
 
 
 def _redriven_at(facts: QueueFacts, queue: Queue) -> int | None:

@@ -2,7 +2,7 @@
 
 `recorded_work` reduces a digest to a few values, which the store keeps in the message's filter key.
 `work_rules` adds the time and the queue, as comparisons that Python evaluates for one message and
-SQL for many. Only a retried task needs other messages, and `work_of` looks those up.
+SQL for many. Only a retried task or a redrive needs other messages, and `work_of` looks those up.
 """
 
 from typing import Literal, NamedTuple
@@ -15,10 +15,11 @@ from .context import ReadContext
 from .delivery import Delivery
 from .digest import Digest
 from .observed import is_left_to_stock_spans, last_processing
+from .redrives import Redrive, copy_of
 from .replies import garbled_report, unclear_reply
 from .retries import is_dead_letter_copy, retries_of, task_id
 from .state import recorded_state
-from .stuck import SDK_RETRY_TIME, Rule, evaluate, stuck_rules
+from .stuck import SDK_RETRY_TIME, Rule, evaluate, left_dead_letter_queue, stuck_rules
 from .symptoms import (
     DOUBTFUL_SUCCESS,
     EMPTY_SUCCESS,
@@ -57,11 +58,22 @@ class RecordedWork(NamedTuple):
 class WorkRule(NamedTuple):
     status: WorkStatus
     when: tuple[Condition, ...] = ()  # all of them must hold
+    was_dead_letter: bool = False  # it has left the dead-letter queue, unseen or by a move task
+
+    @property
+    def problem_status(self) -> WorkStatus:
+        """The status that decides its problem. A dead letter keeps its cause after it has left."""
+        return "dead_lettered" if self.was_dead_letter else self.status
 
 
 class Work(NamedTuple):
     status: WorkStatus
     continued_as: str | None = None  # the message that carries on the work
+    redrive: Redrive | None = None  # set if that message is this dead letter's copy
+
+    @property
+    def retried_as(self) -> str | None:
+        return None if self.redrive else self.continued_as
 
 
 _DONE = RecordedWork("done")
@@ -253,13 +265,15 @@ def _once_gone(
     rule: Rule, result: WorkResult, stored_status: StoredStatus, queue: Queue, context: ReadContext
 ) -> list[WorkRule]:
     """Work that expired or was purged is lost, provided that Trailbeam would have seen it being done."""
+    if rule.gone_by in ("redriven", "emptied"):
+        was_dead_letter = left_dead_letter_queue(rule, stored_status)
+        return [WorkRule("done" if result == "done" else "unknown", rule.when, was_dead_letter)]
     if result == "done":
         return [WorkRule("done", rule.when)]
     facts = context.facts(queue)
     unwatched = facts.last_polled is None or any(each.filtered for each in facts.settings.mappings or ())
     if (
         result == "maybe_done"
-        or rule.gone_by == "redriven"
         or stored_status == "unmatched"
         or (stored_status == "unreceived" and unwatched)
     ):
@@ -282,23 +296,22 @@ def _once_gone(
     return [*rules, WorkRule("lost", rule.when)]
 
 
-def own_status(digest: Digest, recorded: RecordedWork, context: ReadContext) -> WorkStatus:
-    """Returns the work status of this message alone, whatever became of its retries."""
+def own_rule(digest: Digest, recorded: RecordedWork, context: ReadContext) -> WorkRule:
+    """Returns the rule that holds for this message alone, whatever became of its retries or its copy."""
     _, stored_status, columns, queue, _ = evaluate(digest, context)
     key = "work", recorded, stored_status, queue
     if key not in context.cache:
         context.cache[key] = work_rules(recorded, stored_status, queue, context)
     rules: list[WorkRule] = context.cache[key]
-    return next(rule.status for rule in rules if columns.meets(rule.when))
+    return next(rule for rule in rules if columns.meets(rule.when))
 
 
 def work_of(message_id: str, digest: Digest, context: ReadContext) -> Work:
-    """Returns the message's work status. A task that was retried takes the status of its last retry."""
+    """Returns the work status. A retried task takes its last retry's, and a dead letter its copy's."""
     recorded = recorded_work(digest)
-    status = own_status(digest, recorded, context)
     retries = retries_of(message_id, digest, context) if recorded.may_continue else {}
     if message_id not in retries:
-        return Work(status)
+        return _without_retries(message_id, digest, recorded, context)
     # A message that was delivered twice can have two retries. The work is as far as the best of them got.
     statuses: list[WorkStatus] = []
     waiting = [(message_id, digest)]
@@ -307,5 +320,11 @@ def work_of(message_id: str, digest: Digest, context: ReadContext) -> Work:
         waiting += retries.get(id_, ())
         recorded = recorded_work(attempt)
         if id_ not in retries or recorded.result in ("done", "outcome_due"):
-            statuses.append(own_status(attempt, recorded, context))
+            statuses.append(_without_retries(id_, attempt, recorded, context).status)
     return Work(max(statuses, key=WORST_FIRST.index), retries[message_id][0][0])
+
+
+def _without_retries(message_id: str, digest: Digest, recorded: RecordedWork, context: ReadContext) -> Work:
+    if redrive := copy_of(message_id, digest, context):
+        return Work(work_of(redrive.copy_id, redrive.copy, context).status, redrive.copy_id, redrive)
+    return Work(own_rule(digest, recorded, context).status)

@@ -6,13 +6,14 @@ from ...model.times import SECOND, iso
 from ...rules import delivery_checks
 from ...rules.delivery import Delivery
 from ...rules.digest import Digest
+from ...rules.redrives import move_periods
 from ...rules.state import recorded_state
 from ...rules.stuck import probably_dead_lettered
 from ...rules.symptoms import real_successes
 from ...rules.timeouts import time_taken
 from ..definition import Definition, Explanation, FindingInput, Message
 from ..phrases import counted, elapsed, failed_how, listed, times, who
-from ..whereabouts import how_it_left, last_queue
+from ..whereabouts import FOLLOW_COPY, how_it_left, last_queue, redrive_evidence
 
 
 def _could_be_moved(digest: Digest) -> bool:
@@ -56,6 +57,10 @@ def _ending(delivery: Delivery) -> str:
 
 
 def _next_step(message: FindingInput) -> str:
+    if redrive := message.work.redrive:
+        if message.stuck_reason == "dead_lettered":
+            return f"Delete it there, or the next redrive repeats the work of message {redrive.copy_id}."
+        return FOLLOW_COPY
     if successes := real_successes(message.digest):
         return (
             f"Do not redrive or resend it: its work has already succeeded {times(successes)}, "
@@ -70,11 +75,15 @@ def _next_step(message: FindingInput) -> str:
 
 
 def _since_then(message: FindingInput) -> str:
+    if redrive := message.work.redrive:
+        left = " No delete is recorded there." if message.stuck_reason == "dead_lettered" else ""
+        return f" It was probably redriven as message {redrive.copy_id}. {redrive_evidence(redrive)}{left}"
     if message.stuck is None:
         return " It was then deleted there, which does not mean that its work was done."
     if message.stuck_reason == "gone":
         return f" {how_it_left(message).text}"
-    starts = [call[0] for call in last_queue(message)[1].redrives if call[0] > message.digest.last_seen]
+    tasks = move_periods(last_queue(message)[1])
+    starts = [task.start for task in tasks if task.start > message.digest.last_seen]
     if starts:
         return (
             f" A move task was started at {iso(max(starts))}, but nothing shows that it moved this message."
@@ -87,6 +96,7 @@ def _explain(message: FindingInput) -> Explanation:
     tries = [delivery for delivery in message.history.deliveries if delivery.receive.queue == source]
     endings = [f"{ending} ({count:,}×)" for ending, count in Counter(map(_ending, tries)).most_common()]
     after = f"{counted(len(tries), 'recorded delivery', 'recorded deliveries')} on {source}"
+    copies = [message.work.redrive.copy_id] if message.work.redrive else []
     if endings:
         after += f": {listed(endings)}"
     if not digest.in_dead_letter_queue and message.stuck is None:
@@ -102,7 +112,9 @@ def _explain(message: FindingInput) -> Explanation:
             f"so SQS probably moved it to {last_queue(message)[0]}, "
             f"where no receive is recorded.{_since_then(message)}"
         )
-        return Explanation(False, text, [latest.receive, *latest.outcomes], _next_step(message))
+        return Explanation(
+            False, text, [latest.receive, *latest.outcomes], _next_step(message), others=copies
+        )
     text = f"It reached the dead-letter queue {digest.current_queue} after {after}.{_since_then(message)}"
     arrival = digest.by_queue[digest.current_queue].first.receive
     # Without the send or DeadLetterQueueSourceArn, only the receive counts say which queue came first.
@@ -111,7 +123,7 @@ def _explain(message: FindingInput) -> Explanation:
     proven = bool(digest.sends) or digest.current_queue in digest.dlq_sources or by_count
     evidence = [tries[-1].receive if tries else None, arrival, latest.accepted_delete]
     moves = message.inferred("moved_to_dead_letter_queue")
-    return Explanation(proven, text, [*evidence, *moves], _next_step(message))
+    return Explanation(proven, text, [*evidence, *moves], _next_step(message), others=copies)
 
 
 FINDING = Definition(

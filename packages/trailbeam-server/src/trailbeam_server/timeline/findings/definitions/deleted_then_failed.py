@@ -79,6 +79,6 @@ FINDING = Definition(
     advice="Messages were deleted although their work failed. Delete only after the work has succeeded, or "
     "have the task framework retry it.",
     could_have=failure_after_delete,
-    has=lambda message: message.work.continued_as is None,
+    has=lambda message: message.work.retried_as is None,
     explain=_explain,
 )

@@ -36,7 +36,7 @@ FINDING = Definition(
     "up, and who may purge it.",
     applies_to="any",
     could_have=_could_go,
-    has=lambda message: message.stuck_reason == "gone",
+    has=lambda message: message.stuck_reason == "gone" and not message.work.redrive,
     stuck_reasons=("gone",),
     even_if_in_flight=True,
     explain=_explain,

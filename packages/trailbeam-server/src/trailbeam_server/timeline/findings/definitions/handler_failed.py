@@ -80,7 +80,7 @@ def _what_followed(message: FindingInput, last: DeliveryPair) -> str:
         return f" Delivery {later[0].number} then succeeded."
     if delivery_checks.own_success(last.delivery) and message.work.status == "done":
         return " A later try within that delivery succeeded."
-    if message.work.continued_as:
+    if message.work.retried_as:
         return f" {capitalized(continuation(message))}."
     if _deleted_anyway(message, last):
         return " The message was deleted all the same, and no retry is recorded."
@@ -129,7 +129,7 @@ def _explain(message: FindingInput) -> Explanation:
     # `deleted_then_failed` gives this advice when the delete came first.
     if _deleted_anyway(message, failures[-1][0]) and not failure_after_delete(message.digest):
         advice += f" {SEND_AGAIN} To have SQS retry a failure, leave its message undeleted."
-    retries = [message.work.continued_as] if message.work.continued_as else []
+    retries = [message.work.retried_as] if message.work.retried_as else []
     # When the last failure lost the work, that is the one that matters.
     blamed = (
         failures[-1][1]

@@ -1,0 +1,70 @@
+"""What readings of a queue's depth show about when its messages had left it.
+
+A reading is compared with the dates of steps, so each bound here is a date as the records give it.
+"""
+
+from msgspec import Struct
+
+from .times import SECOND
+
+# SQS's counts settle about this long after a change.
+DEPTH_LAG = 60 * SECOND
+MAX_CHECKPOINTS = 16
+MAX_HELD_PERIODS = 4
+
+
+class Checkpoint(Struct, array_like=True):
+    """What was known about a queue when its depth was read."""
+
+    time: int
+    recorded_before: int  # a step dated before this happened before the reading
+    # A message at its receive limit whose timeout ended before this had moved to the dead-letter queue.
+    moved_before: int
+    polled: int  # its consumers' latest poll
+
+
+class Departures(Struct, omit_defaults=True):
+    """Its size is bounded."""
+
+    checkpoints: list[Checkpoint] = []  # the latest few, oldest first
+    # The queue has read empty twice since any step dated before this.
+    emptied_before: int = 0
+    # The dead-letter queue has read empty twice since it got any message whose timeout ended before this.
+    dead_letters_emptied_before: int = 0
+    # The latest (start, end) periods between empty ones in which messages may have expired or been purged.
+    held_periods: list[tuple[int, int]] = []
+
+    def at(self, time: int) -> Checkpoint:
+        """Returns the latest checkpoint that is no later than this time, or one that proves nothing."""
+        return next((each for each in self.checkpoints[::-1] if each.time <= time), Checkpoint(0, 0, 0, 0))
+
+    def note_reading(self, checkpoint: Checkpoint) -> None:
+        points = self.checkpoints
+        if points and checkpoint.time <= points[-1].time:
+            return
+        if points:
+            checkpoint.moved_before = max(checkpoint.moved_before, points[-1].moved_before)
+        oldest = self.at(checkpoint.time - 2 * DEPTH_LAG).time
+        points[:] = [*(each for each in points if each.time >= oldest), checkpoint]
+        if len(points) > MAX_CHECKPOINTS:
+            del points[min(range(1, len(points) - 1), key=lambda n: points[n + 1].time - points[n - 1].time)]
+
+    def note_emptied(self, time: int, retention: int, purges: list[tuple[int, int]]) -> None:
+        """Takes in the first of two empty readings."""
+        start, end = self.emptied_before, self.at(time).recorded_before
+        if end > start:
+            self.emptied_before = end
+            if end - start > retention // 2 or any(start <= purge < end for purge, _ in purges):
+                self.held_periods = [*self.held_periods, (start, end)][-MAX_HELD_PERIODS:]
+
+    def note_step(self, time: int) -> None:
+        """Takes in the date of a send or receive that has just arrived.
+
+        If that is before readings that are already stored, the record was delayed or its host's clock is
+        slow. Those readings may then be older than the step, so they say nothing from its date on.
+        """
+        self.emptied_before = min(self.emptied_before, time)
+        self.dead_letters_emptied_before = min(self.dead_letters_emptied_before, time)
+        for each in self.checkpoints:
+            each.recorded_before = min(each.recorded_before, time)
+            each.moved_before, each.polled = min(each.moved_before, time), min(each.polled, time)
