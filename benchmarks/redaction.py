@@ -12,6 +12,7 @@ from trailbeam._call_trees.redaction import Redactor
 STARTS = ["", "pin: ", "pin=", '"pin": ', "pin '", '"pin": [', "pin: x,", 'pin: x"', "<a", "identified by "]
 PIECES = ["\\", " ", "a", "a.", '"', "[", ", a", "<a ", "<pin>", "<pin ", "://a:", "-u ", "name=", "'pin', "]
 PIECES += ["identified with ", '"pin": <', "pin:\n ", "eyJ", "-----BEGIN ", "mysql -p'", "\\'", '://"}', "}"]
+PIECES += ['://a:",', "://a:" + '",' * 30]
 SHORT, LONG = 3_000, 30_000
 # Quadratic time would give a ratio of 10.
 TARGET = 3

@@ -22,6 +22,8 @@ TEXTS = [
     "git clone https://«TOKEN»@host/a/@b.git",
     "https://example.com:8443/a@b http://[::1]:80/@me https://example.com/?to=a@b",
     '{"url":"redis://cache:6379","email":"a@b"}',
+    '["redis://cache:6379", "a@b"] {"url": "http://host:{port}", "email": "a@b"}',
+    'postgres://«u:pa","ss»@db/shop amqp://«u:", p@a/ss»@mq',
     "CREATE ROLE app WITH ENCRYPTED PASSWORD '«it''s»' VALID UNTIL '2030-01-01'",
     "alter user app password E'«a\\'b»';",
     "ALTER ROLE app PASSWORD $$«x y»$$ LOGIN",
@@ -99,6 +101,7 @@ LANGUAGES = {
     "json": lambda password: json.dumps({"password": password, "order": "o"}),
     "python": lambda password: f"connect(password={password!r}, host='db')",
     "url": lambda password: f"postgres://u:{password.replace(' ', '')}@db/shop",
+    "url with a comma": lambda password: f'postgres://u:Q", {password}@db/shop',
 }
 
 

@@ -62,6 +62,12 @@ _ONE_WORD = re.compile(rf"<[^<>]*+>|{_SCHEME}[^\s,;]*+[,;]?\s*")
 _COMPOUND_NAME = re.compile(r"(?i)cookie|auth|connection|credential|dsn")
 
 _URL = re.compile(r"""://((?:(?!://|"[}\]]*+,(?:\s|[{\[]*+\\*+"))\S)++)""")
+# `_URL` ends where a JSON string seems to. These credentials go on past such a `",`: they have something
+# other than a port after their colon, and their `@` comes before any further JSON key.
+_CREDENTIALS_WITH_QUOTE = re.compile(
+    r"""://[^\s:/@"\[]{0,64}+:(?!\d++(?:[/?#;]|\\*+"))(?:(?!://)[^\s@]){0,64}?"[}\]]*+,"""
+    r"""(?:(?!://|":)[^@\n]){1,64}+@"""
+)
 _HOST_AND_PORT = re.compile(r"(?:\[[\w:.]*\]|[^:@]*)(?::\d*)?")
 _AUTHORITY = re.compile(r"[^/?#]*")
 
@@ -78,7 +84,9 @@ class _Value(NamedTuple):
 
 def _without_url_credentials(text: str) -> str:
     """Redacts `user:password` or a token before the `@` of each URL."""
-    return _URL.sub(_without_credentials, text) if "@" in text else text
+    if "@" not in text:
+        return text
+    return _URL.sub(_without_credentials, _CREDENTIALS_WITH_QUOTE.sub("://user:password@", text))
 
 
 def _without_credentials(url: re.Match[str]) -> str:
