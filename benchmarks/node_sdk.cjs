@@ -1,4 +1,4 @@
-// The Node.js SDK's cost: `node benchmarks/node_sdk.cjs [--only calls|tags] [--rounds N]`, after `make node-env`.
+// The Node.js SDK's cost: `node benchmarks/node_sdk.cjs [--only calls|publishes|tags] [--rounds N]`, after `make node-env`.
 //
 // Calls are compared with OpenTelemetry's aws-sdk instrumentation, its batch processor and its OTLP exporter.
 // HTTP to SQS is stubbed. Each variant has a process of its own and really exports, to a sink in this process.
@@ -7,7 +7,7 @@
 // a busy process. A quiet one shares each export among fewer messages.
 
 const { fork } = require("node:child_process");
-const { createHash, randomBytes, randomUUID } = require("node:crypto");
+const { createHash, randomBytes, randomInt, randomUUID } = require("node:crypto");
 const { once } = require("node:events");
 const { createServer } = require("node:http");
 const { createRequire } = require("node:module");
@@ -24,6 +24,11 @@ const MESSAGES_PER_CALL = { send: 1, "receive 10": 10, "delete 10": 10 };
 const QueueUrl = "http://127.0.0.1/123456789012/orders";
 const Body = '{"order":"o-1"}';
 const MD5 = createHash("md5").update(Body).digest("hex");
+const CLIENT_CONFIG = {
+  endpoint: "http://127.0.0.1",
+  region: "us-east-1",
+  credentials: { accessKeyId: "test", secretAccessKey: "test" },
+};
 
 /** Each turns its recording on, and returns the function that flushes it. */
 const VARIANTS = {
@@ -85,9 +90,7 @@ function serveRounds(variant, endpoint) {
   const { SQS } = load("@aws-sdk/client-sqs");
   const response = { statusCode: 200, headers: {}, body: undefined };
   const sqs = new SQS({
-    endpoint: "http://127.0.0.1",
-    region: "us-east-1",
-    credentials: { accessKeyId: "test", secretAccessKey: "test" },
+    ...CLIENT_CONFIG,
     requestHandler: { handle: () => nextTurn({ response: { ...response } }) },
   });
   const calls = {};
@@ -163,6 +166,70 @@ async function reportCalls(rounds) {
   report("all CPU added per message", ours, theirs, 0.5);
 }
 
+/**
+ * Compares the time that recording adds to a publish and to a send, until the caller has its answer.
+ * The calls take turns one by one, and their medians leave out collections, exports and other load.
+ */
+async function reportPublishes(rounds) {
+  const sink = createServer((request, response) => request.resume().on("end", () => response.end()));
+  await once(sink.listen(0, "127.0.0.1").unref(), "listening");
+  const trailbeam = load("trailbeam");
+  const stubbed = (Client, reply, isRecorded) => {
+    const response = { statusCode: 200, headers: {}, body: Buffer.from(reply) };
+    const client = new Client({
+      ...CLIENT_CONFIG,
+      requestHandler: { handle: async () => ({ response: { ...response } }) },
+    });
+    // Its own `send` hides the one that Trailbeam patches.
+    if (!isRecorded) client.send = Object.getPrototypeOf(Object.getPrototypeOf(Client)).prototype.send;
+    return client;
+  };
+  const calls = [false, true].flatMap((isRecorded) => {
+    const id = randomUUID();
+    const sqs = stubbed(
+      load("@aws-sdk/client-sqs").SQS,
+      JSON.stringify({ MessageId: id, MD5OfMessageBody: MD5 }),
+      isRecorded,
+    );
+    const sns = stubbed(
+      load("@aws-sdk/client-sns").SNS,
+      `<PublishResponse><PublishResult><MessageId>${id}</MessageId></PublishResult></PublishResponse>`,
+      isRecorded,
+    );
+    const events = stubbed(
+      load("@aws-sdk/client-eventbridge").EventBridge,
+      JSON.stringify({ Entries: [{ EventId: id }] }),
+      isRecorded,
+    );
+    return [
+      () => sqs.sendMessage({ QueueUrl, MessageBody: Body }),
+      () => sns.publish({ TopicArn: "arn:aws:sns:us-east-1:123456789012:orders", Message: Body }),
+      () => events.putEvents({ Entries: [{ Source: "shop", DetailType: "paid", Detail: Body }] }),
+    ];
+  });
+  for (const [note, settings] of [
+    ["", {}],
+    [", with a key and a tag", { hashKey: "k", tags: "id=body.order" }],
+  ]) {
+    trailbeam.instrument({ endpoint: `http://127.0.0.1:${sink.address().port}`, ...settings });
+    const times = calls.map(() => []);
+    for (let round = -WARM_UP_ROUNDS; round < rounds; round++) {
+      for (let n = 0; n < CALLS * calls.length; n++) {
+        const index = randomInt(calls.length);
+        const began = performance.now();
+        await calls[index]();
+        if (round >= 0) times[index].push(1000 * (performance.now() - began));
+      }
+      if (!(await trailbeam.flush(60_000))) throw new Error("records were lost");
+    }
+    const medians = times.map((each) => each.sort((a, b) => a - b)[each.length >> 1]);
+    const [send, publish, putEvents] = medians.slice(3).map((recorded, index) => recorded - medians[index]);
+    report(`Publish to send${note}`, publish, send, 1.5);
+    report(`PutEvents to send${note}`, putEvents, send, 1.5);
+  }
+  await trailbeam.uninstrument();
+}
+
 /** Compares reading one tag from a body of about 1 MB with one JSON.parse of that body. */
 function reportTags(rounds) {
   const { Tagger, parseTagRule } = load("./src/recording/tags.js");
@@ -200,8 +267,9 @@ async function main() {
     if (/^(AWS|OTEL|TRAILBEAM)_/.test(name)) delete process.env[name];
   process.env.AWS_EC2_METADATA_DISABLED = "true";
   process.env.NODE_NO_WARNINGS = "1";
-  if (only !== "tags") await reportCalls(Number(rounds));
-  if (only !== "calls") reportTags(Number(rounds));
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  const parts = { calls: reportCalls, publishes: reportPublishes, tags: reportTags };
+  for (const name of only ? [only] : Object.keys(parts)) await parts[name](Number(rounds));
 }
 
 if (process.send) serveRounds(...process.argv.slice(2));

@@ -1,6 +1,6 @@
 """The SDK's cost beside OpenTelemetry's botocore instrumentation: `python -m benchmarks.sdk`.
 
-HTTP to SQS is stubbed. Both export over HTTP to a sink in another process. Times are CPU times, the
+HTTP to AWS is stubbed. Both export over HTTP to a sink in another process. Times are CPU times, the
 variants take turns call by call, and each figure is the median over the rounds.
 """
 
@@ -34,6 +34,8 @@ from tests.support.collector import Collector, http_answer
 from tests.support.runtime_api import sqs_event
 
 QUEUE = "https://sqs.us-east-1.amazonaws.com/123456789012/orders"
+TOPIC = "arn:aws:sns:us-east-1:123456789012:orders"
+BODY = '{"order": "o-1"}'
 # One full batch of OpenTelemetry's exporter.
 CALLS = 512
 MESSAGES_PER_CALL = {"send": 1, "receive 10": 10, "delete 10": 10}
@@ -62,7 +64,8 @@ def new_message():
     message = {
         "MessageId": str(uuid.uuid4()),
         "ReceiptHandle": os.urandom(206).hex(),
-        "Body": '{"order": "o-1"}',
+        "Body": BODY,
+        "MD5OfBody": os.urandom(16).hex(),
     }
     now = str(time.time_ns() // 1_000_000)
     system = {"ApproximateReceiveCount": "1", "SentTimestamp": now, "ApproximateFirstReceiveTimestamp": now}
@@ -74,9 +77,27 @@ def response_headers(now):
     return {"Date": formatdate(now, usegmt=True)}
 
 
-def new_client():
+def new_client(service="sqs"):
     keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
-    return boto3.client("sqs", "us-east-1", endpoint_url="http://sqs.invalid", **keys)
+    return boto3.client(service, "us-east-1", endpoint_url="http://aws.invalid", **keys)
+
+
+def in_sns_envelope(message):
+    envelope = {"Type": "Notification", "MessageId": str(uuid.uuid4()), "TopicArn": TOPIC, "Message": BODY}
+    return message | {"Body": json.dumps(envelope | {"Signature": os.urandom(350).hex()}, indent=2)}
+
+
+def stubbed_client(service, replies):
+    client = new_client(service)
+    # Each client has a class of its own, which keeps this hook when botocore gets another.
+    type(client)._make_api_call = vars(BaseClient)["_make_api_call"]
+    for operation, reply in replies.items():
+        body = Body((reply if isinstance(reply, str) else json.dumps(reply)).encode())
+        client.meta.events.register(
+            f"before-send.*.{operation}",
+            lambda body=body, **_: AWSResponse("", 200, response_headers(int(time.time())), body),
+        )
+    return client
 
 
 def stubbed_calls(messages):
@@ -84,21 +105,22 @@ def stubbed_calls(messages):
         {"Id": str(n), "ReceiptHandle": message["ReceiptHandle"]} for n, message in enumerate(messages)
     ]
     replies = {
-        "SendMessage": {"MessageId": messages[0]["MessageId"]},
+        "SendMessage": {"MessageId": messages[0]["MessageId"], "MD5OfMessageBody": messages[0]["MD5OfBody"]},
         "ReceiveMessage": {"Messages": messages},
         "DeleteMessageBatch": {"Successful": [{"Id": entry["Id"]} for entry in entries]},
     }
-    sqs = new_client()
-    # Each client has a class of its own, which keeps this hook when botocore gets another.
-    type(sqs)._make_api_call = vars(BaseClient)["_make_api_call"]
-    for operation, reply in replies.items():
-        body = Body(json.dumps(reply).encode())
-        sqs.meta.events.register(
-            f"before-send.sqs.{operation}",
-            lambda body=body, **_: AWSResponse("", 200, response_headers(int(time.time())), body),
-        )
+    sqs = stubbed_client("sqs", replies)
+    subscribed = stubbed_client("sqs", {"ReceiveMessage": {"Messages": list(map(in_sns_envelope, messages))}})
+    published = f"<R><PublishResult><MessageId>{uuid.uuid4()}</MessageId></PublishResult></R>"
+    sns = stubbed_client("sns", {"Publish": published})
+    events = stubbed_client("events", {"PutEvents": {"Entries": [{"EventId": str(uuid.uuid4())}]}})
     return {
-        "send": lambda: sqs.send_message(QueueUrl=QUEUE, MessageBody='{"order": "o-1"}'),
+        "send": lambda: sqs.send_message(QueueUrl=QUEUE, MessageBody=BODY),
+        "Publish": lambda: sns.publish(TopicArn=TOPIC, Message=BODY),
+        "PutEvents": lambda: events.put_events(
+            Entries=[{"Source": "shop", "DetailType": "paid", "Detail": BODY}]
+        ),
+        "receive 10 from SNS": lambda: subscribed.receive_message(QueueUrl=QUEUE, MaxNumberOfMessages=10),
         "receive 10": lambda: sqs.receive_message(QueueUrl=QUEUE, MaxNumberOfMessages=10),
         "delete 10": lambda: sqs.delete_message_batch(QueueUrl=QUEUE, Entries=entries),
     }
@@ -163,13 +185,31 @@ def measure_calls(endpoint, rounds):
     variants["trailbeam"] = Variant(messages, trailbeam.flush)
 
     added, shuffler = {name: {} for name in variants}, random.Random(1)
-    for operation in MESSAGES_PER_CALL:
+    for operation in [*MESSAGES_PER_CALL, "receive 10 from SNS"]:
         _warm_up, *turns = [play_round(variants, operation, shuffler) for _ in range(rounds + 1)]
         for name in variants:
             added[name][operation] = [
                 median(turn[name][n] - turn["bare"][n] for turn in turns) for n in (0, 1)
             ]
     return added
+
+
+def measure_publishes(endpoint, rounds, settings):
+    """Returns the µs that a send and each kind of publish add in the caller. They take turns call by call."""
+    messages = [new_message()]
+    bare = stubbed_calls(messages)
+    trailbeam.instrument(endpoint=endpoint, **settings)
+    recorded, shuffler = stubbed_calls(messages), random.Random(1)
+    added = {name: [0] * (rounds + 1) for name in ("send", "Publish", "PutEvents")}
+    calls = [(name, sign, side[name]) for name in added for sign, side in ((-1, bare), (1, recorded))]
+    for turn in range(rounds + 1):
+        for _ in range(CALLS):
+            for name, sign, call in shuffler.sample(calls, len(calls)):
+                began = time.thread_time_ns()
+                call()
+                added[name][turn] += sign * (time.thread_time_ns() - began) / CALLS / 1000
+        assert trailbeam.flush()
+    return {name: median(turns[1:]) for name, turns in added.items()}
 
 
 def with_large_tags():
@@ -215,12 +255,19 @@ def report(what, ours, theirs, unit, target):
 def report_calls(sink, options):
     added = in_new_process(measure_calls, sink.url, options.rounds)
     ours, theirs = added["trailbeam"], added["opentelemetry"]
-    for operation in MESSAGES_PER_CALL:
+    for operation in ours:
         report(f"added to the caller, {operation}", ours[operation][0], theirs[operation][0], "µs", 0.25)
     totals = [
         sum(side[name][1] / count for name, count in MESSAGES_PER_CALL.items()) for side in (ours, theirs)
     ]
     report("all CPU added per message", *totals, "µs", 0.25)
+
+
+def report_publishes(sink, options):
+    for note, settings in [("", {}), (", with a key and a tag", {"hash_key": "k", "tags": "id=body.order"})]:
+        added = in_new_process(measure_publishes, sink.url, options.rounds, settings)
+        for name in ("Publish", "PutEvents"):
+            report(f"{name} to send{note}", added[name], added["send"], "µs", 1.5)
 
 
 def report_cold_start(sink, options):
@@ -253,7 +300,12 @@ def report_memory(sink, options):
 
 
 def main():
-    parts = {"calls": report_calls, "cold-start": report_cold_start, "memory": report_memory}
+    parts = {
+        "calls": report_calls,
+        "publishes": report_publishes,
+        "cold-start": report_cold_start,
+        "memory": report_memory,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, default=11)

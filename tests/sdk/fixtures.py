@@ -81,7 +81,7 @@ def receive_one(sqs, queue_url, body="{}", **options):
     return sqs.receive_message(QueueUrl=queue_url, **options)["Messages"][0]
 
 
-class RawBody(bytes):
+class _Body(bytes):
     def stream(self):
         yield bytes(self)
 
@@ -119,13 +119,30 @@ def scripted_sqs(*answers, attempts=1, headers=None):
             raise chosen
         status, reply = chosen if isinstance(chosen, tuple) else (200, chosen)
         return AWSResponse(
-            request.url, status, headers or {}, RawBody(_spelt_for(request, status, reply).encode())
+            request.url, status, headers or {}, _Body(_spelt_for(request, status, reply).encode())
         )
 
     config = Config(retries={"mode": "standard", "total_max_attempts": attempts})
     client = boto3.client("sqs", endpoint_url="http://sqs.invalid", config=config)
     client.meta.events.register("before-send.sqs", answer)
     return client
+
+
+def scripted_client(service, *replies):
+    """Returns a client whose requests get each status and body in turn, and the list of those requests."""
+    requests = []
+
+    def answer(request, **_):
+        requests.append(request)
+        reply = replies[(len(requests) - 1) % len(replies)]
+        if isinstance(reply, BaseException):
+            raise reply
+        return AWSResponse(request.url, reply[0], {}, _Body(reply[1].encode("latin-1")))
+
+    config = Config(retries={"mode": "standard", "total_max_attempts": len(replies)})
+    client = boto3.client(service, "eu-west-1", endpoint_url="http://aws.invalid", config=config)
+    client.meta.events.register("before-send", answer)
+    return client, requests
 
 
 def send(count=1, **options):

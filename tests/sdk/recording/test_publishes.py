@@ -4,16 +4,13 @@ import os
 import tracemalloc
 from contextlib import nullcontext
 
-import boto3
 import pytest
 from botocore import xform_name
-from botocore.awsrequest import AWSResponse
-from botocore.config import Config
 from botocore.exceptions import ClientError, ParamValidationError
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 import trailbeam
-from tests.sdk.fixtures import ORDERS, RawBody, send
+from tests.sdk.fixtures import ORDERS, scripted_client, send
 from tests.support.cases import FOLDER, expand, shared_cases
 from tests.support.collector import http_answer
 from tests.support.processes import eventually
@@ -23,23 +20,6 @@ FIELDS = json.loads((FOLDER / "publishes.json").read_text())["fields"]
 TOPIC = "arn:aws:sns:eu-west-1:123456789012:orders"
 ACCEPTED = 200, "<R><PublishResult><MessageId>p-1</MessageId></PublishResult></R>"
 EVENT = {"Source": "shop", "DetailType": "placed", "Detail": "{}"}
-
-
-def scripted(service, *replies):
-    """Returns a client whose requests get each status and body in turn, and the list of those requests."""
-    requests = []
-
-    def answer(request, **_):
-        requests.append(request)
-        reply = replies[(len(requests) - 1) % len(replies)]
-        if isinstance(reply, BaseException):
-            raise reply
-        return AWSResponse(request.url, reply[0], {}, RawBody(reply[1].encode("latin-1")))
-
-    config = Config(retries={"mode": "standard", "total_max_attempts": len(replies)})
-    client = boto3.client(service, "eu-west-1", endpoint_url="http://aws.invalid", config=config)
-    client.meta.events.register("before-send", answer)
-    return client, requests
 
 
 def summary(span):
@@ -54,8 +34,8 @@ def summary(span):
 def test_each_entry_becomes_a_span_and_the_request_stays_the_same(collector, case):
     case = expand(case)
     service, method = "events" if case["operation"] == "PutEvents" else "sns", xform_name(case["operation"])
-    client, requests = scripted(service, *case["replies"])
-    plain, plain_requests = scripted(service, case["replies"][-1])
+    client, requests = scripted_client(service, *case["replies"])
+    plain, plain_requests = scripted_client(service, case["replies"][-1])
     params = copy.deepcopy(case["input"])
     for each in (plain, client):
         with pytest.raises(ClientError) if case.get("raises") else nullcontext():
@@ -71,9 +51,9 @@ def test_each_entry_becomes_a_span_and_the_request_stays_the_same(collector, cas
 
 
 def test_other_services_with_the_same_operation_names_are_not_recorded(recorded):
-    iot, _ = scripted("iot-data", (200, "{}"))
+    iot, _ = scripted_client("iot-data", (200, "{}"))
     iot.publish(topic="orders")
-    personalize, _ = scripted("personalize-events", (200, "{}"))
+    personalize, _ = scripted_client("personalize-events", (200, "{}"))
     personalize.put_events(trackingId="t", sessionId="s", eventList=[{"eventType": "x", "sentAt": 0}])
 
     assert recorded("publish") == []
@@ -92,7 +72,7 @@ def test_other_services_with_the_same_operation_names_are_not_recorded(recorded)
 )
 def test_a_call_that_botocore_refuses_is_an_error(collector, service, method, params, spans):
     trailbeam.instrument(tags="order=body.order", hash_key="secret")
-    client, _ = scripted(service, ACCEPTED)
+    client, _ = scripted_client(service, ACCEPTED)
     with pytest.raises(ParamValidationError):
         getattr(client, method)(**params)
     assert trailbeam.flush(60)
@@ -102,7 +82,7 @@ def test_a_call_that_botocore_refuses_is_an_error(collector, service, method, pa
 
 
 def test_an_interrupted_publish_may_have_reached_sns(recorded):
-    sns, _ = scripted("sns", KeyboardInterrupt())
+    sns, _ = scripted_client("sns", KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
         sns.publish(TopicArn=TOPIC, Message="x")
 
@@ -110,7 +90,7 @@ def test_an_interrupted_publish_may_have_reached_sns(recorded):
 
 
 def test_a_publish_names_the_message_being_handled_and_takes_its_place_in_the_ticks(recorded):
-    sns, _ = scripted("sns", ACCEPTED)
+    sns, _ = scripted_client("sns", ACCEPTED)
     with trailbeam.handling({"MessageId": "m", "ReceiptHandle": "h"}, queue=ORDERS):
         sns.publish(TopicArn=TOPIC, Message="x")
         send()
@@ -122,7 +102,7 @@ def test_a_publish_names_the_message_being_handled_and_takes_its_place_in_the_ti
 
 
 def test_a_function_delivers_its_publishes_before_it_replies(collector):
-    events, _ = scripted("events", (200, '{"Entries": [{"EventId": "e-1"}]}'))
+    events, _ = scripted_client("events", (200, '{"Entries": [{"EventId": "e-1"}]}'))
     context = type("Context", (), {"aws_request_id": "request-1"})
     trailbeam.aws_lambda.wrap(lambda *_: events.put_events(Entries=[EVENT]))(sqs_event("m"), context)
 
@@ -132,7 +112,7 @@ def test_a_function_delivers_its_publishes_before_it_replies(collector):
 
 def test_nothing_is_recorded_while_suppressed_or_after_uninstrument(collector):
     trailbeam.instrument()
-    sns, _ = scripted("sns", ACCEPTED)
+    sns, _ = scripted_client("sns", ACCEPTED)
     sns.publish(TopicArn=TOPIC, Message="recorded")
     with suppress_instrumentation():
         sns.publish(TopicArn=TOPIC, Message="x")
@@ -145,7 +125,7 @@ def test_nothing_is_recorded_while_suppressed_or_after_uninstrument(collector):
 
 def test_lost_publishes_are_reported_under_no_queue(collector, recorded):
     collector.answer = http_answer(400)
-    sns, _ = scripted("sns", ACCEPTED)
+    sns, _ = scripted_client("sns", ACCEPTED)
     sns.publish(TopicArn=TOPIC, Message="x")
     sns.publish(TopicArn=TOPIC, Message="x")
     assert not trailbeam.flush(60)
@@ -160,7 +140,7 @@ def test_lost_publishes_are_reported_under_no_queue(collector, recorded):
 def test_messages_that_wait_for_their_fingerprint_count_towards_the_memory_limit(collector):
     trailbeam.instrument(hash_key="secret", buffer_mb=0.3)
     collector.hang()
-    sns, requests = scripted("sns", ACCEPTED)
+    sns, requests = scripted_client("sns", ACCEPTED)
     sns.publish(TopicArn=TOPIC, Message="x")
     eventually(collector.exports)
     tracemalloc.start()

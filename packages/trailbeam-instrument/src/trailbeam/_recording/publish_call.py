@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from json.encoder import encode_basestring
 
 from trailbeam._guard import guarded
 from trailbeam._model.hashing import MAX_FINGERPRINTED_BYTES
@@ -12,7 +13,7 @@ from trailbeam._recording import current
 from trailbeam._recording.aws_call import AwsCall, message_groups, well_formed
 from trailbeam._recording.work import current_call, current_parent
 from trailbeam._sqs.attributes import Params
-from trailbeam._sqs.queues import Queue
+from trailbeam._sqs.queues import Queue, parse_queue
 
 # Each operation's service in botocore. Other services, such as iot-data and eventbridgev2, reuse the names.
 SERVICES = {"Publish": "sns", "PublishBatch": "sns", "PutEvents": "events"}
@@ -27,7 +28,7 @@ def begin(operation: str, params: Params, region: str | None) -> AwsCall | None:
     parent = current_parent() if context or current_call.get() else None
     if operation == "PutEvents":
         # A global endpoint passes events to either of two regions.
-        default_bus = Queue("default", None if params.get("EndpointId") else region, None)
+        default_bus = parse_queue("default", None if params.get("EndpointId") else region)
         return _EventBridgeCall(recorder, "publish", operation, default_bus, params, parent)
     address = params.get("TopicArn") or params.get("TargetArn")
     # A text to a phone number has no ARN, and a mobile endpoint's ARN has a path.
@@ -36,24 +37,17 @@ def begin(operation: str, params: Params, region: str | None) -> AwsCall | None:
     return None
 
 
-class _SnsCall(AwsCall):
+class _PublishCall(AwsCall):
     def _entries(self) -> list[Params]:
         if self._operation == "Publish":
             return [self._asked]
-        return well_formed(self._asked.get("PublishBatchRequestEntries"))
-
-    def _record_answer(self, interval: Interval, response: Params) -> None:
-        entries = self._entries()
-        if self._operation == "Publish":
-            self._record(interval, entries, [response], [{"trailbeam.result": "ok"}])
-        else:
-            self._record(interval, entries, *self._match_batch(entries, response))
+        key = "Entries" if self._operation == "PutEvents" else "PublishBatchRequestEntries"
+        return well_formed(self._asked.get(key))
 
     def _record_failure(self, interval: Interval, error_type: str, refused: bool) -> None:
-        entries = self._entries()
-        self._record(
-            interval, entries, [{}] * len(entries), [self._failure(error_type, refused) for _ in entries]
-        )
+        if entries := self._entries():
+            results = [self._failure(error_type, refused) for _ in entries]
+            self._record(interval, entries, [{}] * len(entries), results)
 
     def _count_as_lost(self, response: Params) -> None:
         self._recorder.count_loss("interrupted", None, self._start_ns, 0, len(self._entries()))
@@ -61,59 +55,76 @@ class _SnsCall(AwsCall):
     def _record(
         self, interval: Interval, entries: list[Params], answers: Sequence[Params], own: list[SpanAttributes]
     ) -> None:
-        if not entries:
+        """Records the entries, given AWS's answer to each and the attributes of its result."""
+        raise NotImplementedError
+
+
+class _SnsCall(_PublishCall):
+    def _record_answer(self, interval: Interval, response: Params) -> None:
+        if self._operation == "PublishBatch":
+            entries = self._entries()
+            self._record(interval, entries, *self._match_batch(entries, response))
             return
-        recorder = self._recorder
+        # The most common call, which needs no attributes for each entry.
+        self.attributes["trailbeam.result"] = "ok"
+        record = self._new_record(interval, (response.get("MessageId"),))
+        if "MessageGroupId" in self._asked:
+            record.system_attributes = message_groups([self._asked], [response])
+        if self._recorder.tagger.rules or self._recorder.hasher.has_own_key:
+            record.published_bodies = (self._read_message(self._asked, self.attributes),)
+        self._recorder.add(record)
+
+    def _record(
+        self, interval: Interval, entries: list[Params], answers: Sequence[Params], own: list[SpanAttributes]
+    ) -> None:
         if len(entries) > 1:
             self.attributes["trailbeam.batch_size"] = len(entries)
         record = self._new_record(interval, [answer.get("MessageId") for answer in answers])
         record.own_attributes, record.system_attributes = own, message_groups(entries, answers)
-        if recorder.tagger.rules or recorder.hasher.has_own_key:
-            bodies = list(map(_body_for_sqs, entries))
-            if recorder.tagger.rules:
-                for entry, body, attributes in zip(entries, bodies, own, strict=True):
-                    attributes |= tag_attributes(recorder.tagger.read(body, entry.get("MessageAttributes")))
-            if recorder.hasher.has_own_key:
-                record.published_bodies = list(map(_to_fingerprint, bodies, own))
-        recorder.add(record)
+        if self._recorder.tagger.rules or self._recorder.hasher.has_own_key:
+            record.published_bodies = list(map(self._read_message, entries, own))
+        self._recorder.add(record)
+
+    def _read_message(self, entry: Params, attributes: SpanAttributes) -> str | None:
+        """Adds an entry's tags to `attributes`, and returns its message if that is to be fingerprinted."""
+        recorder, body = self._recorder, entry.get("Message")
+        if entry.get("MessageStructure") == "json" and isinstance(body, str):
+            body = _message_for_sqs(body)
+        if recorder.tagger.rules:
+            attributes |= tag_attributes(recorder.tagger.read(body, entry.get("MessageAttributes")))
+        # No queue has a copy of a message that SNS refused.
+        if not recorder.hasher.has_own_key or attributes["trailbeam.result"] == "error":
+            return None
+        return body if isinstance(body, str) and len(body) <= MAX_FINGERPRINTED_BYTES else None
 
 
-def _body_for_sqs(entry: Params) -> object:
-    """Returns the message that a subscribed queue gets. With MessageStructure, each protocol has its own."""
-    message = entry.get("Message")
-    if entry.get("MessageStructure") != "json" or not isinstance(message, str):
-        return message
+def _message_for_sqs(messages: str) -> object:
+    """Returns what a subscribed queue gets of a publish that has a message for each protocol."""
     try:
-        by_protocol = json.loads(message)
+        by_protocol = json.loads(messages)
         # SNS ignores a protocol whose message is not a string.
         return by_protocol["sqs" if isinstance(by_protocol.get("sqs"), str) else "default"]
     except (ValueError, KeyError, AttributeError, RecursionError):
         # SNS refuses this publish, and its tags are how someone will find it.
-        return message
+        return messages
 
 
-def _to_fingerprint(body: object, result: SpanAttributes) -> str | None:
-    """Returns the body if it is small enough to keep for the exporter, and a queue may have a copy."""
-    if (
-        isinstance(body, str)
-        and len(body) <= MAX_FINGERPRINTED_BYTES
-        and result["trailbeam.result"] != "error"
-    ):
-        return body
-    return None
-
-
-class _EventBridgeCall(AwsCall):
+class _EventBridgeCall(_PublishCall):
     """Its own destination is the default bus. Each entry may name another, so each bus gets a record."""
 
     def _record_answer(self, interval: Interval, response: Params) -> None:
-        entries, answers = well_formed(self._asked.get("Entries")), response.get("Entries", ())
+        entries, answers = self._asked["Entries"], response.get("Entries", ())
+        if len(entries) == len(answers) == 1 and (event_id := answers[0].get("EventId")):
+            # The most common call, which needs no attributes for each entry.
+            self.attributes["trailbeam.result"] = "ok"
+            if bus := self._read_event(entries[0], self.attributes):
+                self._queue = bus
+                self._recorder.add(self._new_record(interval, (event_id,)))
+            return
         # Answers are matched by position, which says nothing if some are missing.
         if len(answers) != len(entries):
             answers = [{}] * len(entries)
-        self._record(
-            interval, entries, [each.get("EventId") for each in answers], list(map(self._result, answers))
-        )
+        self._record(interval, entries, answers, list(map(self._result, answers)))
 
     def _result(self, answer: Params) -> SpanAttributes:
         if answer.get("EventId"):
@@ -122,46 +133,34 @@ class _EventBridgeCall(AwsCall):
         # After InternalFailure or InternalException, EventBridge may still have acted.
         return self._failure(code, refused=isinstance(code, str) and not code.startswith("Internal"))
 
-    def _record_failure(self, interval: Interval, error_type: str, refused: bool) -> None:
-        entries = well_formed(self._asked.get("Entries"))
-        self._record(
-            interval, entries, [None] * len(entries), [self._failure(error_type, refused) for _ in entries]
-        )
-
-    def _count_as_lost(self, response: Params) -> None:
-        entries = well_formed(self._asked.get("Entries"))
-        self._recorder.count_loss("interrupted", None, self._start_ns, 0, len(entries))
-
     def _record(
-        self,
-        interval: Interval,
-        entries: list[Params],
-        event_ids: list[str | None],
-        own: list[SpanAttributes],
+        self, interval: Interval, entries: list[Params], answers: Sequence[Params], own: list[SpanAttributes]
     ) -> None:
-        recorder = self._recorder
         if len(entries) > 1:
             self.attributes["trailbeam.batch_size"] = len(entries)
-        by_bus: dict[Queue, tuple[list[str | None], list[SpanAttributes]]] = {}
+        by_bus: dict[Queue, list[int]] = {}
         for index, entry in enumerate(entries):
-            address = entry.get("EventBusName")
-            name = address if address and isinstance(address, str) else self._queue.name
-            if bus := recorder.queue(name, self._queue.region):
-                if recorder.tagger.rules:
-                    own[index] |= tag_attributes(recorder.tagger.read(_as_event(entry), None))
-                ids, attributes = by_bus.setdefault(bus, ([], []))
-                ids.append(event_ids[index])
-                attributes.append(own[index])
-        for bus, (ids, attributes) in by_bus.items():
-            record = self._new_record(interval, ids)
-            record.queue, record.own_attributes = bus, attributes
-            recorder.add(record)
+            if bus := self._read_event(entry, own[index]):
+                by_bus.setdefault(bus, []).append(index)
+        for bus, indexes in by_bus.items():
+            record = self._new_record(interval, [answers[index].get("EventId") for index in indexes])
+            record.queue, record.own_attributes = bus, [own[index] for index in indexes]
+            self._recorder.add(record)
+
+    def _read_event(self, entry: Params, attributes: SpanAttributes) -> Queue | None:
+        """Adds an entry's tags to `attributes`, and returns its bus, or None if that is not recorded."""
+        recorder, name = self._recorder, entry.get("EventBusName")
+        bus = recorder.queue(name if name and isinstance(name, str) else self._queue.name, self._queue.region)
+        if bus and recorder.tagger.rules:
+            attributes |= tag_attributes(recorder.tagger.read(_as_event(entry), None))
+        return bus
 
 
 def _as_event(entry: Params) -> str:
     """Returns an entry as a queue gets it, so that a tag's path finds the same value at both ends."""
-    kind, source, detail = (
-        value if isinstance(value := entry.get(key), str) else None
-        for key in ("DetailType", "Source", "Detail")
+    detail_type, source, detail = entry.get("DetailType"), entry.get("Source"), entry.get("Detail")
+    return (
+        f'{{"detail-type":{encode_basestring(detail_type) if isinstance(detail_type, str) else "null"},'
+        f'"source":{encode_basestring(source) if isinstance(source, str) else "null"},'
+        f'"detail":{detail if detail and isinstance(detail, str) else "null"}}}'
     )
-    return f'{{"detail-type":{json.dumps(kind)},"source":{json.dumps(source)},"detail":{detail or "null"}}}'
