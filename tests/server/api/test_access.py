@@ -90,7 +90,13 @@ def test_nothing_crosses_teams(store, api):
     api.post("/v1/traces", json=as_json([receive(0, "h", 0)]), headers=bearer(to_red))
     post(api.url, [send(0, tags=(("k", "v"),)), delete(2, "h", message_id=None)], to_blue)
 
-    for path in [*READS, "/api/health", "/api/messages/m-1", "/api/export?message_id=m-1"]:
+    for path in [
+        *READS,
+        "/api/health",
+        "/api/messages/m-1",
+        "/api/export?message_id=m-1",
+        "/api/journey?tag_value=v",
+    ]:
         assert not re.search(r"\bred\b", api.get(path, headers=blue).text), path
     health = api.get("/api/health", headers=blue).json()
     assert health["store"]["messages"] == health["store"]["unjoined_settles"] == 1

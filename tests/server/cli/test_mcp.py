@@ -144,6 +144,7 @@ def test_every_read_endpoint_is_offered_and_answers(agent, api, record, queue):
             for name, said in match["parameters"].items()
             if "(required" in said
         }
+        required |= {"id": message} if row.name == "journey" else {}
         if row.name == "probe":
             assert "probe" in agent.refusal(row.name, required)
         else:

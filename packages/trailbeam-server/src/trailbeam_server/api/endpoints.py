@@ -1,11 +1,12 @@
 """The list of GET endpoints. Each one listed here gets a route, access checks and an OpenAPI entry."""
 
-from . import health, lists, messages, metrics, problems, queues, screen
+from . import health, journeys, lists, messages, metrics, problems, queues, screen
 from .traces import detail, search
 
 ENDPOINTS = [
     *problems.ENDPOINTS,
     *messages.ENDPOINTS,
+    *journeys.ENDPOINTS,
     *lists.ENDPOINTS,
     *queues.ENDPOINTS,
     *search.ENDPOINTS,

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 
 from sqlalchemy import Connection, select
 
+from trailbeam_server.journeys.answers import Journey
+from trailbeam_server.journeys.walk import Start
 from trailbeam_server.lists.filters import may_be_in_problem
 from trailbeam_server.lists.query import Cursor, MessageQuery, Page
 from trailbeam_server.lists.repeated_work import RepeatedWorkPage
@@ -26,6 +28,8 @@ from .messages.long_messages import long_steps_of
 from .packing import MAX_INLINE_STEPS, unpack_steps
 from .problems.detail import detail_of
 from .problems.evaluation import RecentEvaluations, read_problems
+from .publishes.journeys import read_journey
+from .publishes.lookup import StoredPublishes
 from .queries.caveats import find_caveats
 from .queries.lists import list_messages
 from .queries.queue_reports import report_queues
@@ -90,6 +94,13 @@ class Reader(Snapshot):
 
     def tag_keys(self) -> list[str]:
         return sorted(SearchIndex(self).tag_keys())
+
+    def journey(self, start: Start) -> Journey | None:
+        """Returns the journey of the records that match, or None if none does."""
+        return read_journey(self, start)
+
+    def publishes(self, team: str) -> StoredPublishes:
+        return StoredPublishes(self, team)
 
     def queues(
         self,

@@ -113,6 +113,8 @@ class QueueReport(Figures, kw_only=True):
     settings: QueueSettings
     stuck: int
     stuck_counts: StuckCounts
+    # Publishes to its topics that are probably waiting in it, up to 10,000 each. Null without `queue`.
+    waiting_publishes: int | None = None
     oldest: Oldest | None  # the oldest message that is probably still on it
     wait: Percentiles  # send to first receive, by SQS's clock
     handling: Percentiles  # of each message's latest delivery

@@ -195,6 +195,7 @@ def _print_details(console: Console, report: Json) -> None:
     for label, texts in {
         "Health": [report["health_reason"]] if not _health(report)[0] else [],
         "In SQS": [*_aws_counts(report["aws"]), *display["aws_notes"]],
+        "Waiting": display["waiting_publishes"],
         "Stuck": [f"{group['messages']:,} {group['label'].lower()}" for group in display["stuck"]],
         "Oldest": [f"{oldest['message_id']}, {seconds(oldest['age_s'])} old"] if oldest else [],
         "Trouble": _troubles(report),

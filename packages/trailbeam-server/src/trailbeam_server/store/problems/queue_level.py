@@ -1,4 +1,4 @@
-"""Finds the problems that belong to a queue's consumers, and not to any of its messages.
+"""Finds the problems that belong to a queue, and not to any of its messages.
 
 A queue whose consumers keep up is ruled out by its facts and two queries for the whole team.
 """
@@ -8,10 +8,13 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select
 
+from trailbeam_server.journeys.by_queue import undelivered
+from trailbeam_server.journeys.linking import Linker
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.problems import consumers
 from trailbeam_server.problems.answers import Problem
 from trailbeam_server.problems.consumers import Backlog
+from trailbeam_server.problems.publishes import publish_problems
 from trailbeam_server.timeline.findings.whereabouts import polls_all_fail
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
@@ -20,6 +23,7 @@ from trailbeam_server.timeline.rules.conditions import Range
 from trailbeam_server.timeline.rules.stuck import POLL_SILENCE
 from trailbeam_server.timeline.rules.work import ignores_failures
 
+from ..publishes.journeys import records_of
 from ..queries.snapshot import Snapshot
 from ..queries.stuck_sql import (
     MAX_COUNTED,
@@ -37,7 +41,7 @@ _RECEIVED = "held", "held_by_lambda", "failing"
 
 
 def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
-    """Returns one team's open queue-level problems."""
+    """Returns one team's queue-level problems."""
     context, now = snapshot.context(team), snapshot.now
     stuck_after = int(snapshot.settings.stuck_after_s * SECOND)
     keys: defaultdict[Queue, dict[int, FilterKey]] = defaultdict(dict)
@@ -59,6 +63,7 @@ def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
         if stopped := _Queue(snapshot, team, queue, keys[queue]).consumer_stopped():
             problems.append(stopped)
             stalled.add(queue)
+    problems += publish_problems(undelivered(Linker(records_of(snapshot, team))), context)
     return problems + list(growing_backlogs(snapshot, team, [each for each in polled if each not in stalled]))
 
 

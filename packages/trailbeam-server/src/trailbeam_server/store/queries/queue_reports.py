@@ -3,6 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
+from trailbeam_server.journeys.by_queue import waiting_in
+from trailbeam_server.journeys.linking import Linker
 from trailbeam_server.problems.answers import Problem
 from trailbeam_server.problems.health import Evidence, health_of
 from trailbeam_server.problems.query import Problems
@@ -15,6 +19,7 @@ from trailbeam_server.timeline.rules.coverage import needs_sdk, only_aws_knows, 
 
 from ..messages.counters import BUCKET_WIDTHS_S
 from ..messages.version_counts import by_version
+from ..publishes.journeys import records_of
 from ..reports import (
     FailingConsumer,
     Figures,
@@ -58,7 +63,17 @@ def report_queues(
         chosen = [queue for queue in snapshot.context(team).known_queues if queue.fits(name, region, account)]
         of_team = _TeamReports(snapshot, team, chosen, starts, problems, caveats)
         reports += [of_team.report(queue, series) for queue in chosen if not of_team.is_leftover(queue)]
+    for report in reports if name else ():
+        _count_waiting_publishes(snapshot, report)
     return QueuesReport(iso(since), iso(until), width, reports, each_outage_once(caveats))
+
+
+def _count_waiting_publishes(snapshot: Snapshot, report: QueueReport) -> None:
+    """Adds them to one report. That takes dozens of queries, which a list of every queue cannot afford."""
+    queue = Queue(report.name, report.region or "", report.account or "")
+    waiting = list(waiting_in(queue, Linker(records_of(snapshot, report.team))))
+    report.waiting_publishes = sum(each.publishes for each in waiting)
+    report.display = replace(report.display, waiting_publishes=[each.describe() for each in waiting])
 
 
 class _TeamReports:

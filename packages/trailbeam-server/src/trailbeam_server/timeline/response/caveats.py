@@ -126,7 +126,7 @@ def _runs(gaps: list[Gap]) -> list[list[Gap]]:
 def _caveat(team: str | None, gaps: list[Gap]) -> Caveat:
     first, end = gaps[0], max(gap.end for gap in gaps)
     queue, lost = first.queue, sum(gap.lost_spans for gap in gaps)
-    period = _period(first.start, end)
+    period = period_of(first.start, end)
     if first.cause == "server_down":
         down = duration(sum(gap.end - gap.start for gap in gaps))
         amount = down if len(gaps) == 1 else f"{down} in all, over {len(gaps):,} outages"
@@ -163,7 +163,7 @@ def _moment(time: int) -> str:
     return f"{iso(time)[:19].replace('T', ' ')} UTC"
 
 
-def _period(start: int, end: int) -> str:
+def period_of(start: int, end: int) -> str:
     since, until = _moment(start).removesuffix(" UTC"), _moment(end)
     if until.startswith(since):
         return f"at {until}"

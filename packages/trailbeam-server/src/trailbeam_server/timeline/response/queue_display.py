@@ -51,6 +51,7 @@ class QueueDisplay(Struct, frozen=True):
     settings: list[Setting]
     causes: dict[str, str]  # the label of each cause in `dead_letters`
     aws_notes: list[str]  # reasons to doubt `aws`
+    waiting_publishes: list[str] = []  # a phrase for each topic
 
 
 def queue_display(

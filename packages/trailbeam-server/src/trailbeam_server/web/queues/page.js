@@ -12,7 +12,7 @@ import { badge, facts, pageHead, section, TONE_ICONS } from "../parts/layout.js"
 import { live } from "../parts/live.js";
 import { table } from "../parts/table.js";
 import { time } from "../parts/time.js";
-import { count, duration, number } from "../parts/format.js";
+import { capitalized, count, duration, number } from "../parts/format.js";
 import { href } from "../router.js";
 import { awsSection, sdkAdvice } from "./aws.js";
 import { consumers, failingPolls, producers } from "./clients.js";
@@ -126,7 +126,9 @@ function stuckNow(queue, probable, doubted) {
     h(
       "div.status-counts",
       counts,
+      queue.display.waiting_publishes?.map((text) => h("p.status-count.info", icon("info"), capitalized(text))),
       !counts.length &&
+        !queue.waiting_publishes &&
         h(
           "p.status-count.plain",
           icon("info"),

@@ -1,0 +1,135 @@
+"""The publishes that one queue shows no copy of: those that probably wait there, or that never arrived."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trailbeam_server.timeline.findings.phrases import counted
+from trailbeam_server.timeline.model.publish import Topic
+from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
+from trailbeam_server.timeline.rules.links import topic_link
+
+from .answers import MissingReason
+from .linking import Linker
+from .missing import MissingCopy
+from .reading import MAX_ARRIVALS, ids_in
+from .records import PublishRecord
+from .subscriptions import Subscriber, may_feed, synced_subscribers, synced_topics
+
+MAX_WAITING_COUNTED = 10_000
+MAX_UNDELIVERED_EXAMINED = 100
+# At each end of a run of publishes, this many are examined one by one.
+_EXAMINED = 10
+
+
+class Waiting(NamedTuple):
+    topic: Topic
+    publishes: int  # up to `MAX_WAITING_COUNTED`
+
+    def describe(self) -> str:
+        at_least = "at least " if self.publishes == MAX_WAITING_COUNTED else ""
+        amount = counted(self.publishes, "publish", "publishes")
+        return f"{at_least}{amount} to topic {self.topic.name} probably waiting"
+
+
+class Undelivered(NamedTuple):
+    subscriber: Subscriber
+    publishes: list[PublishRecord]  # latest first
+    exact: bool  # false if there may be earlier ones
+
+
+def waiting_in(queue: Queue, linker: Linker) -> Iterator[Waiting]:
+    """Yields each topic whose latest publishes are probably waiting in the queue, and how many."""
+    records, since = linker.records, _received_up_to(queue, linker) + 1
+    if not records.lookup.exist:
+        return
+    for topic, learned in sorted(_feeding(queue, linker).items(), key=lambda item: item[0]):
+        link = topic_link(topic)
+        found = records.publishes(ids_in(records.lookup.linked(link, _EXAMINED, since)))
+        found += records.publishes(ids_in(records.lookup.linked(link, _EXAMINED, since, oldest_first=True)))
+        waits = {each: _reason(each, queue, linker, learned) == "probably_waiting" for each in found}
+        if any(waits.values()):
+            count = records.lookup.count_linked(link, since, MAX_WAITING_COUNTED)
+            others = sum(not each for each in waits.values()) if count < MAX_WAITING_COUNTED else 0
+            yield Waiting(topic, count - others)
+
+
+def _received_up_to(queue: Queue, linker: Linker) -> int:
+    """Returns the time up to which the queue's consumers have had every message, or it has lost them."""
+    context = linker.context
+    facts = context.facts(queue)
+    times = [context.now - (facts.settings.retention_s or MAX_RETENTION_S) * SECOND]
+    times += [end for _, end in facts.purges]
+    if facts.last_empty_poll:
+        times.append(facts.last_empty_poll.time - context.delay(queue))
+    if facts.newest_receive:
+        times.append(facts.newest_receive.sent_before or 0)
+    if facts.aws:
+        times.append(facts.aws.emptied_at)
+    return max(times)
+
+
+def _feeding(queue: Queue, linker: Linker) -> dict[Topic, Subscriber | None]:
+    """Returns the queue's topics, each with the subscriber that its latest messages show, if any."""
+    records = linker.records
+    topics: dict[Topic, Subscriber | None] = {
+        topic: None for topic, queues in synced_topics(linker.context).items() if queue in queues
+    }
+    for message in records.messages(records.lookup.arrivals(queue, 0, MAX_ARRIVALS, latest=True)):
+        origin = linker.origin_of(message)
+        if origin and isinstance(origin.record, PublishRecord) and not topics.get(origin.record.destination):
+            topics[origin.record.destination] = Subscriber(queue, without_envelope=origin.link != "envelope")
+    return {topic: learned for topic, learned in topics.items() if topic.kind == "topic"}
+
+
+def _reason(
+    publish: PublishRecord, queue: Queue, linker: Linker, learned: Subscriber | None = None
+) -> MissingReason | None:
+    """Returns why the queue shows no copy of the publish, or None if it shows one or was due none."""
+    subscriber = _synced(publish, queue, linker) or (may_feed(publish, queue, linker.context) and learned)
+    if not subscriber or _reached(publish, queue, linker):
+        return None
+    return MissingCopy(publish, subscriber, linker).verdict().reason
+
+
+def _synced(publish: PublishRecord, queue: Queue, linker: Linker) -> Subscriber | None:
+    return next((each for each in synced_subscribers(publish, linker.context) if each.queue == queue), None)
+
+
+def _reached(publish: PublishRecord, queue: Queue, linker: Linker) -> bool:
+    return any(copy.destination.may_be(queue) for copy in linker.copies_of(publish))
+
+
+def undelivered(linker: Linker) -> Iterator[Undelivered]:
+    """Yields the publishes that never arrived, for each subscription that has any."""
+    for topic, queues in synced_topics(linker.context).items() if linker.records.lookup.exist else ():
+        for queue, aws in queues.items() if topic.kind == "topic" else ():
+            poll = linker.context.facts(queue).last_empty_poll
+            seen = [
+                each.last_seen
+                for each in aws.subscriptions
+                if each.value.topic == topic.name and not each.value.filter_policy
+            ]
+            if poll and seen and (found := _undelivered(topic, queue, min(poll.time, max(seen)), linker)):
+                yield found
+
+
+def _undelivered(topic: Topic, queue: Queue, until: int, linker: Linker) -> Undelivered | None:
+    """Goes back from the latest publish that can be judged, to one that arrived."""
+    records, lost = linker.records, list[PublishRecord]()
+    until -= linker.context.delay(queue)
+    ids = ids_in(records.lookup.linked(topic_link(topic), MAX_UNDELIVERED_EXAMINED, until=until))
+    examined = 0
+    for examined, id_ in enumerate(ids, 1):
+        [publish] = records.publishes([id_])
+        if (
+            _reached(publish, queue, linker)
+            or publish.erased_on(queue)
+            or (examined > _EXAMINED and not lost)
+        ):
+            break
+        if _reason(publish, queue, linker) == "never_arrived":
+            lost.append(publish)
+    subscriber = _synced(lost[0], queue, linker) if lost else None
+    return subscriber and Undelivered(subscriber, lost, exact=examined < MAX_UNDELIVERED_EXAMINED)

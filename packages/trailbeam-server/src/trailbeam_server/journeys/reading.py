@@ -1,0 +1,95 @@
+"""Reads a team's messages and publishes as records, each only once."""
+
+from collections.abc import Collection, Iterable
+
+from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.rules.bodies import MAX_EQUAL_BODIES
+from trailbeam_server.timeline.rules.context import ReadContext
+from trailbeam_server.timeline.rules.envelopes import Envelope
+from trailbeam_server.timeline.rules.links import envelope_link, tag_link
+
+from .answers import MAX_NODES
+from .records import MessageRecord, PublishLookup, PublishRecord, Record
+
+# A tag is rare if at most this many messages and publishes have its value.
+MAX_WITH_RARE_TAG = MAX_EQUAL_BODIES
+MAX_TAGS_TRIED = 10
+MAX_ARRIVALS = 50
+
+
+class Records:
+    def __init__(self, context: ReadContext, lookup: PublishLookup) -> None:
+        self.context, self.lookup = context, lookup
+        self._messages: dict[str, MessageRecord] = {}
+        self._publishes: dict[str, PublishRecord | None] = {}
+        self._unrecorded: dict[str, PublishRecord] = {}
+        self._by_tag: dict[str, list[Record]] = {}
+        self._arrivals: dict[tuple[Queue, int], list[MessageRecord]] = {}
+
+    def messages(self, ids: Collection[str]) -> list[MessageRecord]:
+        if unread := [id_ for id_ in ids if id_ not in self._messages]:
+            for id_, digest in self.context.lookup.digests(unread).items():
+                self._messages[id_] = MessageRecord(id_, digest)
+        return [self._messages[id_] for id_ in dict.fromkeys(ids) if id_ in self._messages]
+
+    def publishes(self, ids: Collection[str]) -> list[PublishRecord]:
+        if unread := {id_ for id_ in ids if id_ not in self._publishes}:
+            self._publishes |= dict.fromkeys(unread)
+            for id_, spans in self.lookup.by_id(unread).items():
+                first = spans[0]
+                self._publishes[id_] = PublishRecord(id_, first.topic, first.began, first.time, spans)
+        return [found for id_ in dict.fromkeys(ids) if (found := self._publishes[id_])]
+
+    def unrecorded_publish(self, envelope: Envelope, copy: MessageRecord) -> PublishRecord:
+        """Returns the publish that an envelope names, for a publisher that recorded nothing."""
+        publish = PublishRecord(envelope.id, envelope.topic, copy.time, copy.time)
+        return self._unrecorded.setdefault(envelope.id, publish)
+
+    def linked(self, link: str, limit: int = MAX_NODES + 1) -> list[Record]:
+        """Returns the latest messages and the latest publishes with this link, up to `limit` of each."""
+        return [
+            *self.messages(ids_in(self.context.lookup.linked(link, limit))),
+            *self.publishes(ids_in(self.lookup.linked(link, limit))),
+        ]
+
+    def in_envelope(self, publish_id: str) -> list[MessageRecord]:
+        """Returns the messages whose envelope has this ID."""
+        links = envelope_link(publish_id), tag_link(publish_id)
+        ids = [id_ for link in links for _, id_ in self.context.lookup.linked(link, MAX_NODES + 1)]
+        return [each for each in self.messages(ids) if any(id_ == publish_id for id_, _ in each.envelopes)]
+
+    def sharing_a_rare_tag(self, record: Record) -> list[Record]:
+        """Returns the other records that have one of its rare tags, and agree on each key that both have."""
+        tags = record.business_tags
+        keys = {key for key, _ in tags}
+        found = {
+            other.id: other
+            for tag in sorted(tags)[:MAX_TAGS_TRIED]
+            for other in self._with_rare_value(tag[1])
+            if other is not record and tag in other.business_tags
+        }
+        return [
+            other
+            for other in found.values()
+            if keys & {key for key, _ in other.business_tags}
+            == {key for key, _ in tags & other.business_tags}
+        ]
+
+    def _with_rare_value(self, value: str) -> list[Record]:
+        if value not in self._by_tag:
+            link, limit = tag_link(value), MAX_WITH_RARE_TAG + 1
+            messages = ids_in(self.context.lookup.linked(link, limit))
+            publishes = ids_in(self.lookup.linked(link, limit)) if len(messages) < limit else []
+            is_rare = len(messages) + len(publishes) < limit
+            self._by_tag[value] = [*self.messages(messages), *self.publishes(publishes)] if is_rare else []
+        return self._by_tag[value]
+
+    def arrivals(self, queue: Queue, since: int) -> list[MessageRecord]:
+        """Returns a sample of the queue's messages that have no recorded send, active since this time."""
+        if (queue, since) not in self._arrivals:
+            self._arrivals[queue, since] = self.messages(self.lookup.arrivals(queue, since, MAX_ARRIVALS))
+        return self._arrivals[queue, since]
+
+
+def ids_in(linked: Iterable[tuple[int, str]]) -> list[str]:
+    return list(dict.fromkeys(id_ for _, id_ in linked))

@@ -1,0 +1,73 @@
+"""Sums a journey up: its work status, and the one sentence that answers for it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from trailbeam_server.timeline.findings.phrases import capitalized, counted, listed
+from trailbeam_server.timeline.response.caveats import Caveat
+from trailbeam_server.timeline.response.labels import WORK_STATUSES, Display
+from trailbeam_server.timeline.rules.work import WORST_FIRST
+
+from .answers import Journey, Node
+from .nodes import Entry, worst
+
+
+def journey_of(entries: Sequence[Entry], truncated: bool, caveats: list[Caveat]) -> Journey:
+    statuses = [node.work_status for node, outcome in entries if outcome and not _is_filtered(node)]
+    # A branch that was left out may be worse than any that is shown.
+    status = worst([*statuses, "unknown"] if truncated else statuses)
+    display = WORK_STATUSES[status]
+    if status == "done":
+        only_deleted = any(outcome == "deleted on" for _, outcome in entries)
+        display = Display("Deleted" if only_deleted else display.label, "warn" if caveats else display.tone)
+    clauses = _outcomes(entries)
+    if truncated:
+        clauses.append(f"only {len(entries):,} of its nodes were examined")
+    if caveats:
+        clauses.append("some records may be missing")
+    return Journey(
+        answer=f"{capitalized(_beginning(entries))}{'; '.join(clauses)}.",
+        work_status=status,
+        display=display,
+        caveats=caveats,
+        nodes=[node for node, _ in entries],
+        truncated=truncated,
+    )
+
+
+def _is_filtered(node: Node) -> bool:
+    return node.reason_code == "probably_filtered"
+
+
+def _where(node: Node) -> str:
+    if node.destination_type == "queue":
+        return node.destination
+    return f"{node.destination_type} {node.destination}" if node.destination else f"a {node.destination_type}"
+
+
+def _beginning(entries: Sequence[Entry]) -> str:
+    roots = [node for node, _ in entries if node.parent is None]
+    if len(roots) > 1:
+        return f"{len(roots):,} separate sends or publishes match: "
+    [root] = roots
+    if root.type == "publish" and root.display.label == "Published":
+        return f"published to {_where(root)}: "
+    if root.type == "message":
+        return f"{counted(sum(node.type == 'message' for node, _ in entries), 'message')}: "
+    again = "" if entries[0].outcome else ", and was made again"
+    return f"the {'publish' if root.type == 'publish' else 'send'} failed{again}: "
+
+
+def _outcomes(entries: Sequence[Entry]) -> list[str]:
+    """Returns a clause for each outcome, worst first, that names where it happened."""
+    places: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    ranked = sorted(
+        entries, key=lambda each: (_is_filtered(each.node), WORST_FIRST.index(each.node.work_status))
+    )
+    for node, outcome in ranked:
+        if outcome:
+            places[outcome][_where(node)] += 1
+    return [
+        f"{outcome} {listed([name if n == 1 else f'{name} ({n:,})' for name, n in sorted(counts.items())])}"
+        for outcome, counts in places.items()
+    ]

@@ -1,0 +1,134 @@
+"""Collects the records of one journey into trees, starting from those that were asked for."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from trailbeam_server.timeline.model.publish import MAX_COPY_LEAD
+from trailbeam_server.timeline.rules.links import tag_link
+
+from .answers import MAX_NODES
+from .linking import Linker, Parent
+from .missing import MissingCopy, Verdict
+from .reading import Records
+from .records import PublishRecord, Record, same_destination
+from .subscribers import Subscribers
+from .subscriptions import Subscriber
+
+# The index has only a tag's value, so this many records are read to find those with the key.
+MAX_WITH_VALUE = 10 * MAX_NODES
+
+
+class Start(NamedTuple):
+    """What a journey is asked for: exact IDs, or a tag with any of these exact values."""
+
+    ids: Collection[str] = ()  # of SQS, SNS or EventBridge
+    tag_key: str | None = None
+    tag_values: Collection[str] = ()
+
+
+@dataclass
+class Branch:
+    """A record, and its place in the journey."""
+
+    record: Record
+    parent: Parent | None
+    matched: bool
+    children: list["Branch"] = field(default_factory=list)
+    missing: list[tuple[Subscriber, Verdict]] = field(default_factory=list)
+    sent_again: Record | None = None  # for a failed call, the later one that was accepted
+
+
+class Walk:
+    """One team's part of a journey. It stops at `room` nodes."""
+
+    def __init__(self, start: Start, records: Records, room: int = MAX_NODES) -> None:
+        self.records, self.linker = records, Linker(records)
+        self.branches: dict[str, Branch] = {}
+        self.roots: list[Branch] = []
+        self.truncated = False
+        self._subscribers, self._room = Subscribers(self.linker), room
+        self._matched = dict.fromkeys(
+            sorted(_matching(start, records), key=lambda each: (-each.time, each.id))
+        )
+        self._starts = deque(self._matched)
+        while self._starts and not self.truncated:
+            self._add_tree(self._starts.popleft())
+        self.roots = sorted(
+            map(self._trimmed, self.roots), key=lambda each: (each.record.time, each.record.id)
+        )
+
+    def _add_tree(self, start: Record) -> None:
+        """Adds the record, its ancestors, and then their descendants, nearest first."""
+        chain: dict[str, Record] = {}
+        above: Record | None = start
+        # Wrong clocks and reused IDs can make a circle, which then breaks here.
+        while above and above.id not in self.branches and above.id not in chain and self._take_room():
+            chain[above.id] = above
+            above = found.record if (found := self.linker.parent_of(above)) else None
+        waiting = deque(self._place(record) for record in reversed(chain.values()))
+        while waiting:
+            branch = waiting.popleft()
+            for child in self.linker.children_of(branch.record):
+                if child.id not in self.branches:
+                    if not self._take_room():
+                        return
+                    waiting.append(self._place(child))
+            if isinstance(publish := branch.record, PublishRecord):
+                for subscriber in self._subscribers.without_copy(publish):
+                    if not self._take_room():
+                        return
+                    branch.missing.append(
+                        (subscriber, MissingCopy(publish, subscriber, self.linker).verdict())
+                    )
+
+    def _take_room(self) -> bool:
+        self.truncated |= not self._room
+        self._room = max(0, self._room - 1)
+        return not self.truncated
+
+    def _place(self, record: Record) -> Branch:
+        parent = self.linker.parent_of(record)
+        above = self.branches.get(parent.record.id) if parent else None
+        branch = self.branches[record.id] = Branch(record, parent if above else None, record in self._matched)
+        (above.children if above else self.roots).append(branch)
+        if record.failed and (again := _sent_again(record, self.records)):
+            branch.sent_again = again
+            self._starts.appendleft(again)
+        return branch
+
+    def _trimmed(self, root: Branch) -> Branch:
+        """Leaves out an unrecorded publish that would add nothing to its only copy."""
+        unrecorded = isinstance(root.record, PublishRecord) and root.record.call is None
+        if not unrecorded or root.missing or len(root.children) != 1:
+            return root
+        del self.branches[root.record.id]
+        root.children[0].parent = None
+        return root.children[0]
+
+
+def _matching(start: Start, records: Records) -> Iterator[Record]:
+    publishes = records.publishes(start.ids)
+    yield from publishes
+    yield from records.messages(start.ids)
+    for id_ in {*start.ids} - {each.id for each in publishes}:
+        yield from records.in_envelope(id_)
+    for wanted in start.tag_values:
+        for record in records.linked(tag_link(wanted), MAX_WITH_VALUE if start.tag_key else MAX_NODES + 1):
+            if any(value == wanted and start.tag_key in (None, key) for key, value in record.tags):
+                yield record
+
+
+def _sent_again(failed: Record, records: Records) -> Record | None:
+    """Returns the first later call that the same destination accepted, with all the failed one's tags."""
+    accepted = [
+        other
+        for other in records.sharing_a_rare_tag(failed)
+        if not other.failed
+        and same_destination(failed, other)
+        and failed.business_tags <= other.business_tags
+        # A message with no recorded send has SQS's time, which the sender's clock may be ahead of.
+        and other.time >= failed.began - (0 if other.call else MAX_COPY_LEAD)
+    ]
+    return min(accepted, key=lambda each: (each.time, each.id), default=None)

@@ -1,0 +1,43 @@
+"""Reads a journey from each of a caller's teams, and finds the caveats that touch it."""
+
+from collections.abc import Iterator
+
+from trailbeam_server.journeys.answers import MAX_NODES, Journey
+from trailbeam_server.journeys.caveats import Extent, extent_of, lost_publishes
+from trailbeam_server.journeys.nodes import Entry, entries_of
+from trailbeam_server.journeys.reading import Records
+from trailbeam_server.journeys.summing_up import journey_of
+from trailbeam_server.journeys.walk import Start, Walk
+from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
+
+from ..queries.caveats import MAX_LOSSES_IN_RANGE, find_caveats
+from ..queries.snapshot import LOSSES, Snapshot, decode_status
+from .lookup import StoredPublishes
+
+_LOSSES_SINCE = LOSSES.limit(MAX_LOSSES_IN_RANGE)
+
+
+def records_of(snapshot: Snapshot, team: str) -> Records:
+    return Records(snapshot.context(team), StoredPublishes(snapshot, team))
+
+
+def read_journey(snapshot: Snapshot, start: Start) -> Journey | None:
+    """Returns the journey, or None if no record matches. No link crosses from one team to another."""
+    entries: list[Entry] = []
+    caveats: list[Caveat] = []
+    truncated = False
+    for team in snapshot.teams:
+        walk = Walk(start, records_of(snapshot, team), MAX_NODES - len(entries))
+        truncated |= walk.truncated
+        if found := list(entries_of(walk)):
+            entries += found
+            caveats += _caveats(snapshot, team, extent_of(walk, found, bool(start.tag_values)))
+    return journey_of(entries, truncated, each_outage_once(dict.fromkeys(caveats))) if entries else None
+
+
+def _caveats(snapshot: Snapshot, team: str, extent: Extent) -> Iterator[Caveat]:
+    for caveat in find_caveats(snapshot, (), None, None, extent.since, extent.until):
+        if caveat.team in (None, team) and extent.touched_by(caveat):
+            yield caveat
+    bodies = snapshot.connection.scalars(_LOSSES_SINCE, {"team": team, "since": extent.since})
+    yield from lost_publishes(map(decode_status, bodies), extent, team)
