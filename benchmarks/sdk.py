@@ -195,21 +195,21 @@ def measure_calls(endpoint, rounds):
 
 
 def measure_publishes(endpoint, rounds, settings):
-    """Returns the µs that a send and each kind of publish add in the caller. They take turns call by call."""
+    """Returns the µs that a send and each kind of publish add to the caller's median call. They take turns."""
     messages = [new_message()]
     bare = stubbed_calls(messages)
     trailbeam.instrument(endpoint=endpoint, **settings)
     recorded, shuffler = stubbed_calls(messages), random.Random(1)
-    added = {name: [0] * (rounds + 1) for name in ("send", "Publish", "PutEvents")}
-    calls = [(name, sign, side[name]) for name in added for sign, side in ((-1, bare), (1, recorded))]
-    for turn in range(rounds + 1):
+    names = "send", "Publish", "PutEvents"
+    times = {side[name]: [] for name in names for side in (bare, recorded)}
+    for _ in range(rounds):
         for _ in range(CALLS):
-            for name, sign, call in shuffler.sample(calls, len(calls)):
+            for call in shuffler.sample(list(times), len(times)):
                 began = time.thread_time_ns()
                 call()
-                added[name][turn] += sign * (time.thread_time_ns() - began) / CALLS / 1000
+                times[call].append((time.thread_time_ns() - began) / 1000)
         assert trailbeam.flush()
-    return {name: median(turns[1:]) for name, turns in added.items()}
+    return {name: median(times[recorded[name]]) - median(times[bare[name]]) for name in names}
 
 
 def with_large_tags():
