@@ -208,6 +208,7 @@ def test_a_message_that_only_stock_spans_know_and_its_traces_find_each_other(api
     [queue] = ask(api, "queues")["queues"]
     assert [each["service_name"] for each in queue["producers"] + queue["consumers"]] == ["shop", "billing"]
     assert ask(api, "stuck", older_than_s=0)["messages"] == []
+    assert ask(api, "problems", service_name="billing")["records_match"]
     assert ask(api, "health")["ingest"]["inserted"] == 2
 
 

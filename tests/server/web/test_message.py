@@ -11,6 +11,7 @@ from tests.support.browser import PHONE, loaded, overflow, violations, visit
 from tests.support.fragments import fragments
 from tests.support.histories import history
 from tests.support.steps import change_visibility, delete, offset, outcome, receive, send
+from tests.support.stock import java, put_stock
 from tests.support.stores import put, uneventful
 
 SECOND_WORKER = {"client_id": "worker-2"}
@@ -246,3 +247,16 @@ def test_the_longest_names_fit_a_phone(page, store, url):
         visit(page, path)
         expect(page.locator("main")).to_contain_text("q" * 80)
         assert overflow(page) == 0, path
+
+
+def test_an_observed_span_leads_to_its_trace_and_back(page, url, store):
+    put(store, send(0))
+    put_stock(store, java("process", "m-1", 1, error="<b>SQLException</b>"))
+    page.goto(f"{url}/messages/m-1")
+    step = page.locator("#e2")
+    expect(step).to_contain_text("Observed: processed from orders, and failed: <b>SQLException</b>")
+    expect(step).not_to_contain_text("earlier")
+    step.get_by_role("link", name="See its trace").click()
+    touched = page.get_by_role("table", name="Messages that this trace touched")
+    expect(touched).to_contain_text("Processed")
+    expect(touched.get_by_role("link", name="m-1")).to_be_visible()

@@ -27,6 +27,8 @@ def why_unaccounted(queue: Queue, context: ReadContext) -> str | None:
         if aws.fresh_depth(context.now) is None:
             ago = elapsed(aws.as_of, context.now)
             return f"AWS counted {held} {ago} ago, and nothing shows what has become of them."
+        if any(each.role == "consumer" for each in context.observed_clients(queue)):
+            return f"AWS counts {held}, and the stock spans of its consumers cannot show a poll or a delete."
         return f"AWS counts {held}, and it has no recorded consumer, so nothing shows what becomes of them."
     unpolled_for = aws.as_of - max(facts.last_polled, aws.held_since)
     waiting = aws.depth.visible and aws.is_fresh("attributes", context.now)

@@ -76,6 +76,7 @@ def problem_from(tally: Tally, traffic: Traffic) -> Problem:
             tally.only_deleted,
             tally.probable_dead_letters > 0,
             wording.about_redrive(tally),
+            tally.is_only_possible,
         ),
     )
 

@@ -78,7 +78,7 @@ class ProblemQuery:
                     return True
                 active = [
                     (client.service_name, client.service_version)
-                    for client in facts.clients
+                    for client in (*facts.clients, *facts.observed_clients)
                     if (self.since is None or client.last_active >= self.since)
                     and (self.until is None or client.first_seen < self.until)
                 ]

@@ -115,6 +115,11 @@ class Tally:
         self._add_failures(trouble, "dead_lettered", alike, certain=True)
 
     @property
+    def is_only_possible(self) -> bool:
+        """Whether stock spans alone show all of its failures."""
+        return 0 < self.possible == self.by_work_status.total()
+
+    @property
     def stuck_after(self) -> int:
         return int(self.context.settings.stuck_after_s * SECOND)
 

@@ -53,6 +53,7 @@ def display_of(
     only_deleted: bool = False,
     probably_dead: bool = False,
     redriven: str = "",
+    only_possible: bool = False,
 ) -> ProblemDisplay:
     work = []
     for work_status, number in by_work_status.items():
@@ -60,6 +61,8 @@ def display_of(
         text = "Deleted" if only_deleted and work_status == "done" else label.label
         if probably_dead and work_status == "dead_lettered":
             text = "Probably dead-lettered"
+        if only_possible and work_status == "failing":
+            text = "Possibly failing"
         work.append(WorkCount(text, label.tone, work_status, number))
     return ProblemDisplay(cause, SEVERITIES[severity], STATUSES[status], reason, work, redriven=redriven)
 
@@ -69,6 +72,8 @@ def release_name(release: Release) -> str:
 
 
 def attempts_noun(tally: Tally) -> str:
+    if tally.is_only_possible:
+        return "process spans"
     return "sends" if is_about_sends(tally) else "deliveries"
 
 
@@ -129,7 +134,7 @@ def _what_became(tally: Tally) -> str:
         return counted(counts.total(), "send") + " not known to have reached the queue"
     if tally.probable_dead_letters:
         words["dead_lettered"] = "probably dead-lettered"
-    if tally.possible == counts.total():
+    if tally.is_only_possible:
         words["failing"], words["unknown"] = "possibly failing", "possibly failed"
     if tally.only_deleted:
         words["done"] = "deleted"

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from trailbeam_server.timeline.model.step import Kind
+from trailbeam_server.timeline.model.step import Kind, Operation
 from trailbeam_server.timeline.response.summary import Tag
 
 from .display import TraceDisplay
@@ -200,12 +200,18 @@ class MessageSpan(Answer):
     failed: bool
 
 
+class ObservedSpan(Answer):
+    span_id: str
+    operation: Operation
+
+
 class TouchedMessage(Answer):
     message_id: str
     queue: str | None
     stored: bool  # whether its timeline can be opened
     step_paths: list[str]  # the handling blocks, tasks or invocations that handled it
     spans: list[MessageSpan]  # its SQS calls and outcomes inside this trace
+    observed: list[ObservedSpan]  # the stock spans of this trace that name it
 
 
 class Trace(TraceSummary, kw_only=True):

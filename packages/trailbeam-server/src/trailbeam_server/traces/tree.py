@@ -15,6 +15,7 @@ from .answers import (
     ErrorGroups,
     LogLine,
     MessageSpan,
+    ObservedSpan,
     SpanEvent,
     SpanLink,
     SpanScope,
@@ -199,7 +200,7 @@ def messages_of(
 
     `steps` has an entry for each message that is stored: its steps that were recorded inside this trace.
     """
-    touched = {id_: TouchedMessage(id_, None, id_ in steps, [], []) for id_ in message_ids}
+    touched = {id_: TouchedMessage(id_, None, id_ in steps, [], [], []) for id_ in message_ids}
     for span in sorted(spans, key=by_start):
         for id_, _ in span.call.deliveries if span.call else ():
             if span.call and (message := touched.get(id_)) and span.call.path not in message.step_paths[-1:]:
@@ -208,7 +209,9 @@ def messages_of(
     for id_, message in touched.items():
         for step in sorted(steps.get(id_, ()), key=lambda step: step.end):
             message.queue = message.queue or step.queue
-            if step.kind not in ("handling", "observed") and step.parent_span_id:
+            if step.kind == "observed":
+                message.observed.append(ObservedSpan(step.span_id.hex(), step.operation or "other"))
+            elif step.kind != "handling" and step.parent_span_id:
                 start = None if step.start is None else str(step.start)
                 failed = step.result != "ok" or step.outcome not in (None, "success")
                 ids = step.span_id.hex(), step.parent_span_id.hex()

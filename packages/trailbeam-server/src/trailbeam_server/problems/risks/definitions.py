@@ -98,7 +98,8 @@ def _mapping_disabled(subject: Subject) -> Risk | None:
     if not mappings or any(each.enabled for each in mappings):
         return None
     # Another consumer may have taken over, or the mapping was enabled after its settings were read.
-    if (subject.facts.last_polled or 0) + POLL_SILENCE > now:
+    observed = [each.last_seen for each in subject.facts.observed_consumers]
+    if max([subject.facts.last_polled or 0, *observed]) + POLL_SILENCE > now:
         return None
     aws = subject.facts.aws or AwsFacts()
     is_stale = "mappings" in aws.read_at and not aws.is_fresh("mappings", now)

@@ -22,7 +22,7 @@ function serviceColumns(queue) {
       kind: "wide",
       cell: ({ service_name: name, observed }) => [
         name ? link(url(name), name) : "unnamed",
-        observed && h("div.under", "Seen in stock spans, which may be sampled"),
+        observed && h("div.under", "From stock spans"),
       ],
     },
     { title: "Version", cell: (client) => client.service_version },
@@ -73,7 +73,7 @@ export function consumers(queue) {
           title: "Deliveries",
           width: "6rem",
           kind: "number",
-          cell: (each) => [number(attempts(each)), each.observed && h("div.under", "process spans")],
+          cell: (each) => [number(attempts(each)), each.observed && h("div.under", "spans")],
         },
         { title: "Failed", width: "5rem", kind: "number", cell: (each) => number(failures(each)) },
         { title: "Failure rate", width: "15%", cell: (each) => rate(failures(each), attempts(each)) },

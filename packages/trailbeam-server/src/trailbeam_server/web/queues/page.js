@@ -88,7 +88,14 @@ export function queuePage({ name, params, signal }) {
       consumers(queue),
       section(
         "Traffic",
-        [time(report.from), " to ", time(report.to), `; a bar is ${duration(report.bucket_s)}`],
+        [
+          time(report.from),
+          " to ",
+          time(report.to),
+          `; a bar is ${duration(report.bucket_s)}`,
+          [...queue.consumers, ...queue.producers].some(({ observed }) => observed) &&
+            "; stock spans are not counted",
+        ],
         h(
           "div.panels",
           figures.map((counted) => panel(queue, counted, report)),

@@ -56,10 +56,11 @@ export class Tree {
   }
 
   /** @param {TouchedMessage} message */
-  touching({ step_paths: paths, spans }) {
+  touching({ step_paths: paths, spans, observed }) {
     return [
       ...paths.flatMap((path) => this.byPath.get(path) ?? []),
       ...spans.flatMap(({ parent_span_id: id }) => this.byId.get(id) ?? []),
+      ...observed.flatMap(({ span_id: id }) => this.byId.get(id) ?? []),
     ];
   }
 

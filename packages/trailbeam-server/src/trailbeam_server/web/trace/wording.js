@@ -98,10 +98,15 @@ export function gapsOf({ trace, tops }) {
   return [...(trace.display.gaps ?? []), ...drawn];
 }
 
+const OPERATION_LABELS = { send: "Sent", receive: "Received", process: "Processed", other: "Named" };
+
 /** @param {TouchedMessage} message @param {Branch} [within] only what this span did */
-export function actionsOf({ spans, step_paths: paths }, within) {
+export function actionsOf({ spans, observed, step_paths: paths }, within) {
   const own = spans.filter(({ parent_span_id: id }) => !within || id === within.span.span_id);
   const actions = own.map(({ kind, failed }) => KIND_LABELS[kind]?.[Number(failed)] ?? kind);
+  const stock = observed.filter(({ span_id: id }) => !within || id === within.span.span_id);
+  // Where the SDK recorded the same calls, its words are the more exact.
+  if (!spans.length) actions.push(...stock.map(({ operation }) => OPERATION_LABELS[operation]));
   const handled = within ? paths.includes(within.span.step_path ?? "") : paths.length > 0;
   return [
     ...new Set(

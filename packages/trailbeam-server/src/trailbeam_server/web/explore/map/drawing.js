@@ -188,7 +188,12 @@ function label(link, { label: place, points }) {
     { href: link.url, title: described(link), ...at(place ?? points[0]) },
     h("span.visually-hidden", described(link)),
     link.kind === "dead_letter" && h("span.figure.bad", icon("stop")),
-    h("span", { "aria-hidden": "true" }, link.evidence === "bodies" ? "≈" : !link.count_exact && "≥", COMPACT_NUMBER.format(link.count)),
+    h(
+      "span",
+      { "aria-hidden": "true" },
+      link.evidence === "bodies" ? "≈" : !link.count_exact && "≥",
+      COMPACT_NUMBER.format(link.count),
+    ),
     link.error_count > 0 &&
       h("span.figure.bad", { "aria-hidden": "true" }, icon("alert"), COMPACT_NUMBER.format(link.error_count)),
   );
@@ -218,7 +223,11 @@ function line(link, { points }, busiest) {
   const failing = link.error_count > 0 || link.kind === "dead_letter";
   return svg(
     `a.route.${link.kind === "call" ? "" : "queued"}.${failing ? "failing" : ""}`,
-    { href: link.url, tabindex: -1, "--weight": 1.25 + (1.5 * Math.log(link.count || 1)) / Math.log(busiest) },
+    {
+      href: link.url,
+      tabindex: -1,
+      "--weight": 1.25 + (1.5 * Math.log(link.count || 1)) / Math.log(busiest),
+    },
     svg("title", described(link)),
     svg("path.reach", { d }),
     svg("path.stroke", { d }),

@@ -103,7 +103,12 @@ function centreChoice({ nodes }, centre) {
     );
   const choose = (/** @type {{target: HTMLSelectElement}} */ { target }) =>
     go(hrefWith({ around: target.value }));
-  const { service = [], queue = [], topic = [], bus = [] } = Object.groupBy(nodes, (node) => node.queue?.kind ?? "service");
+  const {
+    service = [],
+    queue = [],
+    topic = [],
+    bus = [],
+  } = Object.groupBy(nodes, (node) => node.queue?.kind ?? "service");
   return h(
     "select",
     { "aria-label": "Part of the map", id: "around", onchange: choose },
@@ -136,7 +141,10 @@ function linkTable(links) {
     h(
       "div.clipped.subdued",
       { title: name },
-      link(url, queue ? [h(`i.key-node.${queue.kind === "queue" ? "queue" : "topic"}`), name] : serviceName(name)),
+      link(
+        url,
+        queue ? [h(`i.key-node.${queue.kind === "queue" ? "queue" : "topic"}`), name] : serviceName(name),
+      ),
       queue && h("span.footnote", ` ${detail}`),
     );
   return table(
