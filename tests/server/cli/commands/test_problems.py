@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.aws import synced
 from tests.support.commands import run
 from tests.support.problems import ago, lost, message, with_dlq
 from tests.support.processes import free_port
@@ -151,3 +152,11 @@ def test_a_risk_from_settings_alone_does_not_show_that_there_is_no_incident(stor
     with_dlq(store, "quiet", limit=1)
     assert run("problems", "-q", "quiet").out.startswith("Cannot tell whether there is an incident")
     assert [run("check", "-q", "quiet", *flags).status for flags in ([], ["--risks"])] == [3, 1]
+
+
+def test_a_plain_check_passes_over_queues_that_only_sync_knows_and_says_so(store):
+    run("problems", worst_id(), "--ignore", "forever")
+    synced(store, ago(5), "no-sdk")
+    passed = run("check")
+    assert (passed.status, "are known of 1 queue" in passed.out) == (0, True)
+    assert run("check", "-q", "no-sdk").status == 3

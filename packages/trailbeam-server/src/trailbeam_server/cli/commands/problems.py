@@ -207,7 +207,9 @@ def check(
         except typer.TyperException as error:
             error.exit_code = CANNOT_TELL
             raise
-    if unobserved:
+    # `sync` sees every queue of an account, and a plain check would never pass if each needed the SDK.
+    passed_over = 0 if "queue" in filters else sum(each["aws_only"] for each in unobserved)
+    if unobserved := [each for each in unobserved if not (passed_over and each["aws_only"])]:
         first, others = unobserved[0], len(unobserved) - 1
         also = f" (and {count(others, 'other queue')})" if others else ""
         unsure = f"the health of {first['name']}{also} is unknown. {first['health_reason']}"
@@ -216,11 +218,10 @@ def check(
     elif unsure:
         exit_code, verdict = CANNOT_TELL, f"Cannot tell: {unsure}"
     else:
-        scope = " that matches" if filters else ""
-        exit_code, verdict = (
-            0,
-            f"No incident of warning or worse{' or risk' if risks else ''}{scope} is open.",
-        )
+        scope, also = " that matches" if filters else "", ", nor any risk" if risks else ""
+        exit_code, verdict = 0, f"No incident of warning or worse{scope} is open{also}."
+        if passed_over:
+            verdict += f" Only AWS's settings and counts are known of {count(passed_over, 'queue')}."
     if as_json:
         print_json(answer | {"problems": failing, "caveats": caveats, "verdict": verdict})
     else:
