@@ -260,3 +260,17 @@ def test_an_observed_span_leads_to_its_trace_and_back(page, url, store):
     touched = page.get_by_role("table", name="Messages that this trace touched")
     expect(touched).to_contain_text("Processed")
     expect(touched.get_by_role("link", name="m-1")).to_be_visible()
+
+
+def test_steps_that_a_long_timeline_leaves_out_open_a_page_at_a_time(page, url, store, monkeypatch):
+    monkeypatch.setattr("trailbeam_server.timeline.response.paging.MAX_WHOLE_SIZE", 200)
+    monkeypatch.setattr("trailbeam_server.timeline.response.paging.MAX_PAGE_SIZE", 200)
+    put(store, send(0), *(receive(40 * n, f"h{n}", n) for n in range(1, 71)))
+    page.goto(f"{url}/messages/m-1")
+    expect(page.get_by_label("Notices")).to_contain_text("of its 140 events are given here")
+    expect(page.locator("#e140")).to_be_visible()
+    page.get_by_role("link", name="Open these steps").click()
+    expect(page.locator("#e1")).to_have_count(0)
+    expect(page.get_by_role("link", name="Open these steps")).to_have_count(2)
+    page.get_by_role("link", name="Open these steps").last.click()
+    expect(page.locator("#e140")).to_be_visible()

@@ -1,13 +1,17 @@
 """Endpoints that look messages up by their IDs."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
+
+import msgspec
 
 from trailbeam_server.ingest.export import Export, export_of
-from trailbeam_server.param_types import LAMBDA_TIMEOUT, VERBATIM
+from trailbeam_server.param_types import LAMBDA_TIMEOUT, VERBATIM, integer
 from trailbeam_server.search.pasted import id_readings
-from trailbeam_server.store import Reader
+from trailbeam_server.store import MAX_READ_STEPS, Reader
+from trailbeam_server.timeline.findings import CODES
 from trailbeam_server.timeline.model.step import Step
+from trailbeam_server.timeline.response.summary import summary_of
 from trailbeam_server.timeline.response.view import Timeline, timeline_of
 
 from .endpoint import Caller, Endpoint
@@ -17,6 +21,8 @@ from .traces.detail import link_traces
 
 MAX_EXPORTED_MESSAGES = 100
 MAX_EXPORTED_STEPS = 15_000  # keeps an export of usual spans within the size that ingest takes
+MAX_EXPORTED_STEPS_OF_ONE = 50_000
+_STEPS_PER_ENCODING = 1000
 
 LambdaTimeout = Annotated[
     float | None, LAMBDA_TIMEOUT, "Seconds after which a Lambda delivery without an outcome is over."
@@ -26,6 +32,9 @@ LambdaTimeout = Annotated[
 class OneMessage(Parameters, kw_only=True, frozen=True):
     id: Annotated[str, VERBATIM, "SQS's MessageId."]
     lambda_timeout_s: LambdaTimeout = None
+    from_event: Annotated[
+        int | None, integer(1, 10**9), "Give one page of events, from this number on: 1 for e1."
+    ] = None
 
 
 class SomeMessages(Parameters, kw_only=True, frozen=True):
@@ -34,28 +43,58 @@ class SomeMessages(Parameters, kw_only=True, frozen=True):
         replace(VERBATIM, max_values=MAX_EXPORTED_MESSAGES),
         "A message ID. Repeat it for several.",
     ]
+    offset: Annotated[
+        int | None, integer(0, 10**9), "For one message: skip this many spans, and give the next 15,000."
+    ] = None
 
 
 def timeline(caller: Caller, params: OneMessage) -> Timeline:
     """What happened to one message, in proven order, and why."""
     with caller.read(params.lambda_timeout_s) as reader:
         team, message_id = _locate(reader, params.id)
-        steps = reader.steps(team, message_id)
-        found = timeline_of(message_id, steps, reader.context(team))
+        steps = _all_steps(reader, team, message_id)
+        found = timeline_of(message_id, steps, reader.context(team), params.from_event)
         link_traces(found, steps, reader, team)
     return found
 
 
+def _all_steps(reader: Reader, team: str, message_id: str) -> list[Step]:
+    """Returns a message's steps. If they are too many to order, raises 400 with what its summary says."""
+    if (count := reader.step_count(team, message_id)) <= MAX_READ_STEPS:
+        return reader.steps(team, message_id)
+    context = reader.context(team)
+    summary = summary_of(message_id, context.lookup.digests([message_id])[message_id], context)
+    findings = "; ".join(CODES[code] for code in summary.finding_codes) or "none"
+    raise ApiError(
+        400,
+        f"this message has {count:,} spans, and a timeline takes {MAX_READ_STEPS:,}; `trailbeam export` "
+        f"gives them all. Queue: {summary.current_queue}. Status: {summary.display.label}. "
+        f"Deliveries: {summary.deliveries:,}. Findings: {findings}",
+    )
+
+
 def export(caller: Caller, params: SomeMessages) -> Export:
     """The spans of chosen messages as OTLP JSON, which POST /v1/traces takes back."""
-    steps: list[Step] = []
     with caller.read() as reader:
         messages = dict.fromkeys(_locate(reader, typed) for typed in params.message_id)
-        for team, message_id in messages:
-            steps += reader.steps(team, message_id)
-            if len(steps) > MAX_EXPORTED_STEPS and len(messages) > 1:
-                raise ApiError(400, f"these messages have over {MAX_EXPORTED_STEPS:,} spans; export fewer")
-    return export_of(steps)
+        count = sum(reader.step_count(*message) for message in messages)
+        part = range(MAX_EXPORTED_STEPS_OF_ONE)
+        if params.offset is not None:
+            if len(messages) > 1:
+                raise ApiError(400, "offset needs a single message_id")
+            part = range(params.offset, params.offset + MAX_EXPORTED_STEPS)
+        elif len(messages) > 1 and count > MAX_EXPORTED_STEPS:
+            raise ApiError(400, f"these messages have over {MAX_EXPORTED_STEPS:,} spans; export fewer")
+        elif count > MAX_EXPORTED_STEPS_OF_ONE:
+            raise ApiError(400, f"this message has {count:,} spans; export it in pages, with offset")
+        steps = [step for message in messages for step in reader.steps(*message, part)]
+    # As dictionaries, spans take five times the memory of their JSON.
+    encoded: list[Any] = [
+        msgspec.Raw(msgspec.json.encode(resource))
+        for start in range(0, len(steps), _STEPS_PER_ENCODING)
+        for resource in export_of(steps[start : start + _STEPS_PER_ENCODING]).resource_spans
+    ]
+    return Export(encoded)
 
 
 def _locate(reader: Reader, typed: str) -> tuple[str, str]:

@@ -115,6 +115,41 @@ class Client:
     def timeline(self, message_id: str, parameters: Mapping[str, Any]) -> Json:
         return self.get(f"/api/messages/{path_segment(message_id)}", parameters)
 
+    def whole_timeline(self, message_id: str, parameters: Mapping[str, Any]) -> Json:
+        """Returns a timeline with every event, from as many pages as that takes."""
+        whole = self.timeline(message_id, parameters)
+        pages, following = [], whole["next_from_event"]
+        while following:
+            pages.append(self.timeline(message_id, {**parameters, "from_event": following}))
+            following = pages[-1]["next_from_event"]
+        if not pages:
+            return whole
+        groups: dict[int, Json] = {}
+        for group in (group for page in pages for group in page["groups"]):
+            groups.setdefault(group["id"], group | {"events": []})["events"] += group["events"]
+        edges = [edge for page in pages for edge in page["order"]["edges"]]
+        edges.sort(key=lambda edge: (int(edge["from"][1:]), int(edge["to"][1:])))
+        return pages[-1] | {
+            **{
+                key: [each for page in pages for each in page[key]]
+                for key in ("events", "folds", "delivery_details")
+            },
+            "groups": list(groups.values()),
+            "order": pages[-1]["order"] | {"edges": edges},
+            "notices": [each for each in pages[-1]["notices"] if each["code"] != "events_omitted"],
+            "omitted_events": [],
+        }
+
+    def trace(self, trace_id: str) -> Json:
+        """Returns a trace with every span, from as many answers as that takes."""
+        # The leading space stops an ID such as `facets` from matching another endpoint's path.
+        path = f"/api/traces/{path_segment(' ' + trace_id)}"
+        whole = self.get(path)
+        while whole["next_offset"]:
+            page = self.get(path, {"offset": whole["next_offset"]})
+            whole = page | {"spans": whole["spans"] + page["spans"]}
+        return whole
+
     def messages(self, path: str, parameters: Mapping[str, Any], limit: int | None) -> Json:
         return self.listing(path, "messages", parameters, limit)
 

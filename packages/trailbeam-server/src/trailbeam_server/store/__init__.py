@@ -8,6 +8,7 @@ from .maintenance.copying import copy_store
 from .maintenance.forgetting import Forgotten
 from .maintenance.periods import Periods, Policy
 from .maintenance.retention import retaining
+from .messages.long_messages import MAX_READ_STEPS
 from .read_control import LargeReadError, ReadControl
 from .reader import Reader
 from .store import Store, open_store
@@ -16,6 +17,7 @@ from .traces.rows import MAX_SHORT_DURATION
 from .traces.scan import Extra
 
 __all__ = [
+    "MAX_READ_STEPS",
     "MAX_SHORT_DURATION",
     "READ_DEADLINE_S",
     "Extra",

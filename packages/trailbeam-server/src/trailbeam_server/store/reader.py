@@ -24,8 +24,7 @@ from trailbeam_server.traces.search import Search, TraceRow
 
 from .database import rows_for
 from .messages.counters import UNPLACED_LOSSES, decode_counts
-from .messages.long_messages import long_steps_of
-from .packing import MAX_INLINE_STEPS, unpack_steps
+from .messages.long_messages import MAX_READ_STEPS, read_steps
 from .problems.detail import detail_of
 from .problems.evaluation import RecentEvaluations, read_problems
 from .publishes.journeys import read_journey
@@ -69,14 +68,16 @@ class Reader(Snapshot):
         granted = self.connection.scalars(select(tokens.c.teams).distinct()).all()
         return any(team not in self.teams for teams in granted for team in teams.split(","))
 
-    def steps(self, team: str, message_id: str) -> list[Step]:
-        """Returns a message's steps in no particular order, or none if it is unknown."""
+    def step_count(self, team: str, message_id: str) -> int:
+        query = select(messages.c.step_count).where(
+            messages.c.team == team, messages.c.message_id == message_id
+        )
+        return self.connection.scalar(query) or 0
+
+    def steps(self, team: str, message_id: str, part: range = range(MAX_READ_STEPS)) -> list[Step]:
+        """Returns a message's steps, or a part of them, in no meaningful order. An unknown one has none."""
         for row in rows_for(self.connection, MESSAGES_BY_ID, [message_id], team=team):
-            return (
-                unpack_steps(row.body)
-                if row.step_count <= MAX_INLINE_STEPS
-                else long_steps_of(self.connection, team, message_id)
-            )
+            return read_steps(self.connection, row, part)
         return []
 
     def search(self, question: Question) -> Match:

@@ -216,6 +216,7 @@ class TouchedMessage(Answer):
 
 class Trace(TraceSummary, kw_only=True):
     spans: list[TraceSpan]  # depth first, siblings by start
+    next_offset: int | None  # set if the spans were too large for one answer
     messages: list[TouchedMessage]
     messages_truncated: bool
     log_count: int

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from trailbeam_server.timeline.model.step import Step
@@ -108,13 +108,13 @@ def _cycle_above(span: Span, by_id: Mapping[bytes, Span]) -> list[Span]:
     return [by_id[span_id] for span_id in list(visited)[visited[span.span_id] :]]
 
 
-def spans_of(by_id: Mapping[bytes, Span]) -> list[TraceSpan]:
-    """Returns the spans depth first. Each link's `stored` is false until the caller sets it."""
-    resource_of = cache(lambda packed: with_current_names(unpack_attributes(packed)))
-    tree, shown = CallTree(by_id), []
+def spans_of(by_id: Mapping[bytes, Span]) -> Iterator[TraceSpan]:
+    """Yields the spans depth first. Each link's `stored` is false until the caller sets it."""
+    resource_of = lru_cache(16)(lambda packed: with_current_names(unpack_attributes(packed)))
+    tree = CallTree(by_id)
     for span, depth, detached in depth_first(by_id):
         detail, origin, call = unpack_detail(span.detail), span.origin, span.call
-        shown.append(
+        yield (
             TraceSpan(
                 span_id=span.span_id.hex(),
                 parent_span_id=span.parent_id.hex() if span.parent_id else None,
@@ -143,7 +143,6 @@ def spans_of(by_id: Mapping[bytes, Span]) -> list[TraceSpan]:
                 trace_state=detail.trace_state or None,
             )
         )
-    return shown
 
 
 def errors_of(by_id: Mapping[bytes, Span]) -> ErrorGroups:

@@ -1,10 +1,12 @@
 """The endpoints for one trace, and for example calls of one function."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import asdict
 
 from trailbeam_server.param_types import cursor_text
@@ -27,10 +29,12 @@ from trailbeam_server.traces.answers import (
     RelatedTraces,
     StepPage,
     Trace,
+    TraceSpan,
     TraceSummary,
     Values,
 )
 from trailbeam_server.traces.links import function_link
+from trailbeam_server.traces.span import Span
 from trailbeam_server.traces.steps import MAX_ATTEMPTS_WITH_VALUES, CallTree, values_of
 from trailbeam_server.traces.tree import errors_of, line_of, spans_of
 
@@ -43,10 +47,15 @@ from .parameters import (
     OneTrace,
     RelatedParams,
     StepsParams,
+    TraceParams,
     ValuesParams,
 )
 
 MAX_WINDOW_S = 7 * 86_400
+# An answer ends with the span, or the log record, that takes it past these.
+MAX_SPANS_BYTES = 80 * 2**20
+MAX_LOGS_BYTES = 4 * 2**20
+_BYTES_PER_ENCODING = 256 * 1024
 
 
 class _OpenTrace(NamedTuple):
@@ -75,18 +84,53 @@ def _open_trace(caller: Caller, params: OneTrace) -> Iterator[_OpenTrace]:
         yield _OpenTrace(found[0][0], trace_id, found[0][1], reader.now)
 
 
-def trace(caller: Caller, params: OneTrace) -> Trace:
+def trace(caller: Caller, params: TraceParams) -> Trace:
     """One trace: every span with its attributes, as a tree, and the messages that it touched."""
     with _open_trace(caller, params) as (store, trace_id, summary, _):
         by_id = store.spans(trace_id)
-        spans = spans_of(by_id)
-        links = [link for span in spans for link in span.links]
+        messages, more = store.messages(trace_id, by_id.values())
+        logs = store.logs(trace_id, by_id.values()).count()
+        spans, count = _encoded_spans(store, by_id, params.offset)
+    end = params.offset + count
+    return Trace(
+        **asdict(summary),
+        spans=spans,
+        next_offset=end if end < len(by_id) else None,
+        messages=messages,
+        messages_truncated=more,
+        log_count=logs,
+    )
+
+
+def _encoded_spans(store: TeamTraces, by_id: Mapping[bytes, Span], offset: int) -> tuple[Any, int]:
+    """Returns the spans that fit in one answer, and their number.
+
+    They are encoded a few at a time, because as objects they take several times the memory of their JSON.
+    """
+    encoded, count = bytearray(b"["), 0
+    for some in _batches(islice(spans_of(by_id), offset, None), by_id):
+        links = [link for span in some for link in span.links]
         stored = store.stored(bytes.fromhex(link.trace_id) for link in links)
         for link in links:
             link.stored = bytes.fromhex(link.trace_id) in stored
-        messages, more = store.messages(trace_id, by_id.values())
-        logs = store.logs(trace_id, by_id.values()).count()
-    return Trace(**asdict(summary), spans=spans, messages=messages, messages_truncated=more, log_count=logs)
+        encoded += (b"," if count else b"") + msgspec.json.encode(some)[1:-1]
+        count += len(some)
+        if len(encoded) > MAX_SPANS_BYTES:
+            break
+    encoded += b"]"
+    return msgspec.Raw(encoded), count
+
+
+def _batches(spans: Iterator[TraceSpan], by_id: Mapping[bytes, Span]) -> Iterator[list[TraceSpan]]:
+    batch, size = [], 0
+    for span in spans:
+        batch.append(span)
+        size += by_id[bytes.fromhex(span.span_id)].size
+        if size >= _BYTES_PER_ENCODING:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def trace_steps(caller: Caller, params: StepsParams) -> StepPage:
@@ -155,8 +199,9 @@ def trace_logs(caller: Caller, params: LogsParams) -> LogPage:
     with _open_trace(caller, params) as (store, trace_id, _, _):
         found = store.logs(trace_id, store.spans(trace_id).values())
         total, logs = found.count(), found.page(after, params.limit + 1)
-    page, cursor = logs[: params.limit], None
-    if page and len(logs) > params.limit:
+    sizes = accumulate(len(log.body) + len(log.attributes) for _, log in logs)
+    page, cursor = logs[: min(params.limit, 1 + sum(size <= MAX_LOGS_BYTES for size in sizes))], None
+    if page and len(logs) > len(page):
         cursor = cursor_text((page[-1][1].time, page[-1][0].to_bytes(8, signed=True), ""))
     return LogPage(total, [line_of(log) for _, log in page], cursor)
 
@@ -197,6 +242,10 @@ def _example(store: TeamTraces, trace_id: bytes, status: EndStatus, params: Exam
 def link_traces(timeline: Timeline, steps: list[Step], reader: Reader, team: str) -> None:
     """Marks which of a timeline's spans have a stored trace, and adds each delivery's call trees."""
     store = reader.traces(team)
+    spans = {event.id: event.span for event in timeline.events if isinstance(event, StepEvent)}
+    if timeline.omitted_events:
+        given = {span.span_id for span in spans.values()}
+        steps = [step for step in steps if step.span_id.hex() in given]
     stored = {id_.hex() for id_ in store.stored(step.trace_id for step in steps if step.in_trace)}
     handles = {
         (step.trace_id.hex(), step.span_id.hex()): step.handle for step in steps if step.kind == "receive"
@@ -204,7 +253,6 @@ def link_traces(timeline: Timeline, steps: list[Step], reader: Reader, team: str
     trees = store.call_trees(filter(None, handles.values()))
     if not (stored or trees):
         return
-    spans = {event.id: event.span for event in timeline.events if isinstance(event, StepEvent)}
     for span in spans.values():
         span.trace_stored = span.trace_id in stored
     for delivery in timeline.delivery_details:

@@ -57,6 +57,12 @@ class OneTrace(Parameters, kw_only=True, frozen=True):
     id: Annotated[str, TEXT, "The trace ID."]
 
 
+class TraceParams(OneTrace, kw_only=True, frozen=True):
+    offset: Annotated[
+        int, integer(0, 10**9), "Skip this many spans: the next_offset of the answer before."
+    ] = 0
+
+
 class StepsParams(OneTrace, kw_only=True, frozen=True):
     limit: Annotated[int, integer(1, 1000), "The most steps on a page."] = 200
     cursor: Cursor = None

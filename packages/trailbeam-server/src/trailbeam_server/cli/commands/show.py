@@ -119,7 +119,8 @@ def show(
         raise typer.BadParameter("it is empty", param_hint="MESSAGE_ID")
     with Client(endpoint, token, team) as client:
         try:
-            timeline = client.timeline(message_id, {"lambda_timeout_s": lambda_timeout})
+            fetch = client.whole_timeline if everything else client.timeline
+            timeline = fetch(message_id, {"lambda_timeout_s": lambda_timeout})
         except Refusal as refusal:
             if refusal.status == 404:
                 refusal.message += (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import typer
 
-from ..client import Client, Json, path_segment
+from ..client import Client, Json
 
 MAX_UNFOLDED = 80
 MAX_OF_A_KIND = 8
@@ -102,8 +102,7 @@ def _fetch_values(client: Client, path: str, fetched: FetchedTrace, spans: Itera
 def fetch_trace(
     client: Client, trace_id: str, match: str | None, errors: bool, full: bool, everything: bool
 ) -> FetchedTrace:
-    # The leading space stops an ID such as `facets` from matching another endpoint's path.
-    trace = client.get(f"/api/traces/{path_segment(' ' + trace_id)}")
+    trace = client.trace(trace_id)
     path, spans = f"/api/traces/{trace['trace_id']}", trace["spans"]
     fetched = FetchedTrace(trace, full, everything, narrowed=bool(match or errors))
     if trace["error_count"]:

@@ -45,10 +45,21 @@ def _exported(client: Client, ids: list[str]) -> list[Json]:
         try:
             return list(client.get("/api/export", {"message_id": ids})["resourceSpans"])
         except Refusal as refusal:
-            if refusal.status != 400 or len(ids) == 1:
+            if refusal.status != 400:
                 raise
+    if len(ids) == 1:
+        return _exported_in_pages(client, ids[0])
     half = len(ids) // 2
     return _exported(client, ids[:half]) + _exported(client, ids[half:])
+
+
+def _exported_in_pages(client: Client, message_id: str) -> list[Json]:
+    resources: list[Json] = []
+    offset = 0
+    while page := client.get("/api/export", {"message_id": message_id, "offset": offset})["resourceSpans"]:
+        resources += page
+        offset += sum(len(scope["spans"]) for resource in page for scope in resource["scopeSpans"])
+    return resources
 
 
 def _write_privately(path: Path, text: str) -> None:

@@ -101,10 +101,13 @@ class _Steps:
 
 
 def _rows(timeline: Json, everything: bool) -> Iterator[Json]:
-    """Yield the events in order, with each fold in place of the events that it covers."""
+    """Yield the events in order, with each fold or omitted run in place of the events that it covers."""
     folds = {} if everything else {fold["from"]: fold for fold in timeline["folds"]}
+    omitted = {} if everything else {int(run["to"][1:]): run for run in timeline["omitted_events"]}
     events = iter(timeline["events"])
     for event in events:
+        if run := omitted.get(int(event["id"][1:]) - 1):
+            yield run
         fold = folds.get(event["id"])
         yield fold or event
         if fold:

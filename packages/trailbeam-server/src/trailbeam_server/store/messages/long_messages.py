@@ -1,9 +1,10 @@
 """Stores a message that has too many steps for one row, at a cost per step that does not grow."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from msgspec import msgpack
-from sqlalchemy import Connection, bindparam, select
+from msgspec import msgpack, structs
+from sqlalchemy import Connection, Row, bindparam, select
 
 from trailbeam_server.timeline.findings import digest_of, insert_delivery, remove_delivery
 from trailbeam_server.timeline.model.step import Step
@@ -18,11 +19,21 @@ from trailbeam_server.timeline.rules.delivery_checks import succeeded_at
 from trailbeam_server.timeline.rules.digest import Digest
 
 from ..database import Transaction, rows_for
-from ..packing import decode_step, encode
+from ..packing import MAX_INLINE_STEPS, decode_step, encode, unpack_steps
+from ..read_control import reserve_memory
 from ..schema import long_deliveries, long_steps
 
 # Updating the digest for one delivery takes about as long as reading this many steps again.
 _STEPS_PER_UPDATE = 40
+# A read takes no more of one message's steps, which keeps the server under 400 MB.
+MAX_READ_STEPS = 125_000
+_MEMORY_PER_STEP = 4096  # with its part of an answer
+# A message's steps repeat these, and sharing them saves a third of the memory.
+_MIN_STEPS_TO_SHARE = 1000
+_REPEATED_FIELDS = (
+    *("queue", "message_id", "key_id", "service_name", "service_version", "client_id", "region", "account"),
+    *("scope", "tags", "error_type", "error_location", "group_id", "task_name", "trace_id", "handle"),
+)
 
 _delivery = msgpack.Decoder(Delivery).decode
 
@@ -42,11 +53,31 @@ _PREVIOUS = _one_other.where(_deliveries.rank < bindparam("rank")).order_by(_del
 _FOLLOWING = _one_other.where(_deliveries.rank > bindparam("rank")).order_by(_deliveries.rank)
 
 
-def long_steps_of(connection: Connection, team: str, message_id: str) -> list[Step]:
-    return [
-        decode_step(body)
-        for body in connection.scalars(_STEPS, {"team": team, "message_id": message_id}).all()
-    ]
+def long_steps_of(
+    connection: Connection, team: str, message_id: str, part: range | None = None
+) -> list[Step]:
+    """Returns a message's steps, or those at these places in the order of their IDs."""
+    query = _STEPS
+    if part is not None:
+        reserve_memory(connection, len(part) * _MEMORY_PER_STEP)
+        query = query.order_by(_steps.span).slice(part.start, part.stop)
+    steps = []
+    shared: dict[object, object] = {}
+    for body in connection.scalars(query, {"team": team, "message_id": message_id}):
+        steps.append(step := decode_step(body))
+        for name in _REPEATED_FIELDS if len(steps) > _MIN_STEPS_TO_SHARE else ():
+            if value := getattr(step, name):
+                structs.force_setattr(step, name, shared.setdefault(value, value))
+    return steps
+
+
+def read_steps(
+    connection: Connection, row: Row[*tuple[Any, ...]], part: range = range(MAX_READ_STEPS)
+) -> list[Step]:
+    """Returns the steps of a row of `messages` for an answer: those in `part`, in an order that is stable."""
+    if row.step_count <= MAX_INLINE_STEPS:
+        return unpack_steps(row.body)[part.start : part.stop]
+    return long_steps_of(connection, row.team, row.message_id, range(row.step_count)[part.start : part.stop])
 
 
 class LongMessage:

@@ -17,8 +17,8 @@ from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.response.summary import Summary
 
 from ..database import rows_for
-from ..maintenance.erasing import steps_in
 from ..messages.counters import BUCKET_WIDTHS_S
+from ..messages.long_messages import read_steps
 from ..queries.lists import list_messages
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
 from ..traces.reader import TeamTraces
@@ -108,7 +108,7 @@ def _failed_call_tree(
     failures = [
         (step.time, step.handle, row.message_id)
         for row in rows_for(snapshot.connection, MESSAGES_BY_ID, ids, team=problem.team)
-        for step in steps_in(snapshot.connection, row)
+        for step in read_steps(snapshot.connection, row)
         if step.handle
         and step.outcome not in (None, "success")
         and (step.queue, step.error_type) == (problem.queue, problem.error_type)

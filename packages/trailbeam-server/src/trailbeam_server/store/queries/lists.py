@@ -30,6 +30,8 @@ from .stuck_sql import MAX_COUNTED, UNDELETED, count_by_rule, first_holding, has
 
 # A page ends early, with a cursor, once this many candidates have failed the filters.
 MAX_EXAMINED = 5000
+# It also ends once its messages have this many consumers and tags, which 100 messages never reach.
+MAX_LISTED_ITEMS = 110_000
 # A query's cost grows with the square of its CASE branches. Past this many, counting first is cheaper.
 MAX_BRANCHES = 30
 
@@ -85,7 +87,7 @@ def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: C
 
     found: list[Listed] = []
     at = last_listed = cursor[:3] if cursor else None
-    rejected = 0
+    rejected = items = 0
     while rejected < MAX_EXAMINED:
         size = limit + 1 - len(found) + min(rejected, 1000)
         rows = next_rows(at, size)
@@ -93,13 +95,14 @@ def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: C
             message = matching(rows[at])
             if message is None:
                 rejected += 1
-            elif len(found) == limit:
+            elif len(found) == limit or items > MAX_LISTED_ITEMS:
                 return Page(found, places.cursor(last_listed), places.whole)
             else:
                 found.append(
                     Listed(message.summary, message.digest.first_seen, duplicate_reasons(message.digest))
                 )
                 last_listed = at
+                items += len(message.digest.consumers) + len(message.digest.tags)
         if len(rows) < size:
             return Page(found, None, places.whole)
     return Page(found, places.cursor(at), places.whole)

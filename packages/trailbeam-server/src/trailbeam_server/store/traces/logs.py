@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, func, literal, select, tuple_
 from trailbeam_server.traces.span import Log, Span
 
 from ..database import rows_for
+from ..read_control import reserve_memory
 from ..schema import trace_logs
 from .rows import KEYS, TEAM
 
@@ -48,11 +49,15 @@ class TraceLogs:
             query = query.where(
                 tuple_(_c.time, _c.log_id) > tuple_(*(literal(each, _c.time.type) for each in after))
             )
-        rows = [*map(tuple, self._connection.execute(query.order_by(_c.time, _c.log_id).limit(limit)))]
+        rows = []
+        with self._connection.execute(query.order_by(_c.time, _c.log_id).limit(limit)) as found:
+            for log_id, body in found:
+                reserve_memory(self._connection, 2 * len(body))
+                rows.append((log_id, body))
         if moved := [each for each in self._moved if not after or each[:2] > after][:limit]:
             _, log_ids, original = map(set, zip(*moved, strict=True))
             period = {"since": moved[0][0], "until": moved[-1][0]}
             within = rows_for(self._connection, _WITHIN, list(original), team=self._team, **period)
-            rows += [tuple(row) for row in within if row.log_id in log_ids]
+            rows += [(row.log_id, row.body) for row in within if row.log_id in log_ids]
         logs = [(log_id, _decode_log(body)) for log_id, body in rows]
         return sorted(logs, key=lambda each: (each[1].time, each[0]))[:limit]

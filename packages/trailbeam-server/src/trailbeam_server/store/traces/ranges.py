@@ -13,7 +13,7 @@ from trailbeam_server.traces.outline import decode_head
 from trailbeam_server.traces.search import TraceRow
 
 from ..database import rows_for
-from ..maintenance.erasing import steps_in
+from ..messages.long_messages import MAX_READ_STEPS, read_steps
 from ..packing import id_of
 from ..publishes.recording import decode_publish
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
@@ -62,7 +62,7 @@ def messages_within(snapshot: Snapshot, period: range, service: str | None) -> I
         share = min(count, max(1, left // (len(groups) - done)))
         left -= share
         for row in connection.execute(query.limit(share)).all():
-            yield row.team, steps_in(connection, row), share == count
+            yield row.team, read_steps(connection, row), share == count and row.step_count <= MAX_READ_STEPS
 
 
 def publishes_within(snapshot: Snapshot, team: str, period: range) -> tuple[list[Publish], bool]:
@@ -83,4 +83,4 @@ def messages_touched(snapshot: Snapshot, found: Iterable[TraceRow]) -> Iterator[
         ids |= {row.message_id for row in rows_for(connection, _LINKED, link_ids, team=team)}
         exact = max(len(some), len(ids)) <= MAX_MAPPED_MESSAGES
         for row in rows_for(connection, MESSAGES_BY_ID, sorted(ids)[:MAX_MAPPED_MESSAGES], team=team):
-            yield team, steps_in(connection, row), exact
+            yield team, read_steps(connection, row), exact and row.step_count <= MAX_READ_STEPS

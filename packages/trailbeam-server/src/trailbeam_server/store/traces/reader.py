@@ -20,15 +20,19 @@ from trailbeam_server.traces.steps import AttemptSpan, SlotTexts, with_values
 from trailbeam_server.traces.tree import messages_of, summary_of
 
 from ..database import rows_for
-from ..maintenance.erasing import steps_in
+from ..messages.long_messages import read_steps
 from ..packing import id_of
 from ..queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, StoredMessageLookup, decode_status
+from ..read_control import reserve_memory
 from ..schema import trace_links, trace_values, traces
 from .logs import TraceLogs
-from .rows import KEYS, TEAM, parts_of, spans_in, unpacked
+from .rows import KEYS, TEAM, parts_of, spans_in, unpacked, unpacked_size
 from .scan import decode_shape, linked, listing
 
 MAX_MESSAGES = 500
+MAX_MESSAGE_STEPS = 50_000  # that are read for all the messages of one trace
+# Stored bytes take about this many times as much memory once they are decoded and written in an answer.
+_EXPANSION = 6
 _DAY = 86_400 * SECOND
 
 _decode_texts = msgpack.Decoder(dict[SlotName, str]).decode
@@ -77,14 +81,17 @@ class TeamTraces:
         return self._losses[service]
 
     def spans(self, trace_id: bytes) -> Mapping[bytes, Span]:
-        return attached(spans_in(parts_of(self._connection, self.team, [trace_id])[trace_id]))
+        parts = parts_of(self._connection, self.team, [trace_id])[trace_id]
+        reserve_memory(self._connection, _EXPANSION * sum(unpacked_size(part.body) for part in parts))
+        return attached(spans_in(parts))
 
     def previews(self, trace_id: bytes, runs: Iterable[AttemptSpan]) -> SlotTexts:
         rows = self._rows(_PREVIEWS, with_values(runs), trace=trace_id)
         return {span_id: _decode_texts(body) for span_id, body in rows}
 
     def values(self, trace_id: bytes, runs: Iterable[AttemptSpan]) -> SlotTexts:
-        rows = self._rows(_VALUES, with_values(runs), trace=trace_id)
+        rows = list(self._rows(_VALUES, with_values(runs), trace=trace_id))
+        reserve_memory(self._connection, _EXPANSION * sum(unpacked_size(body) for _, body in rows))
         return {span_id: _decode_texts(unpacked(body)) for span_id, body in rows}
 
     def linked(self, link: str, since: int, limit: int, detail: str = "") -> list[tuple[int, bytes]]:
@@ -111,12 +118,13 @@ class TeamTraces:
         """Returns the messages that the trace sent, received or handled, and whether there are more."""
         spans = list(spans)
         ids = self.message_ids(trace_id, spans)
-        steps = {
-            row.message_id: steps_in(self._connection, row)
-            for row in self._rows(MESSAGES_BY_ID, ids[:MAX_MESSAGES])
-        }
-        inside = {id_: [step for step in own if step.trace_id == trace_id] for id_, own in steps.items()}
-        return messages_of(spans, ids[:MAX_MESSAGES], inside), len(ids) > MAX_MESSAGES
+        inside, left = {}, MAX_MESSAGE_STEPS
+        rows = self._rows(MESSAGES_BY_ID, ids[:MAX_MESSAGES])
+        for row in sorted(rows, key=lambda row: (row.step_count, row.message_id)):
+            steps = read_steps(self._connection, row, range(left)) if left > 0 else []
+            inside[row.message_id] = [step for step in steps if step.trace_id == trace_id]
+            left -= row.step_count
+        return messages_of(spans, ids[:MAX_MESSAGES], inside), len(ids) > MAX_MESSAGES or left < 0
 
     def logs(self, trace_id: bytes, spans: Iterable[Span]) -> TraceLogs:
         return TraceLogs(self._connection, self.team, trace_id, spans)

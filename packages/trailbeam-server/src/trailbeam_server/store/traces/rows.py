@@ -42,6 +42,10 @@ def unpacked(body: bytes) -> bytes:
     return plain
 
 
+def unpacked_size(body: bytes) -> int:
+    return int.from_bytes(body[:4], "little")
+
+
 class Part(NamedTuple):
     """Spans of one trace that are stored together, compressed."""
 

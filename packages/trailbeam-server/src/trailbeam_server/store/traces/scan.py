@@ -17,7 +17,7 @@ from trailbeam_server.traces.outline import Shape
 from trailbeam_server.traces.search import Search, TraceRow
 
 from ..database import rows_for
-from ..maintenance.erasing import steps_in
+from ..messages.long_messages import read_steps
 from ..packing import id_of
 from ..queries.snapshot import MESSAGES_BY_ID
 from ..schema import trace_links, traces
@@ -171,7 +171,7 @@ class Scan:
         """Returns the IDs of the traces that hold a step of this message."""
         rows = rows_for(self._connection, MESSAGES_BY_ID, [message_id], team=team)
         return sorted(
-            {each.trace_id for row in rows for each in steps_in(self._connection, row) if each.in_trace}
+            {each.trace_id for row in rows for each in read_steps(self._connection, row) if each.in_trace}
         )
 
     def _with_ids(self, team: str, trace_ids: Sequence[bytes]) -> list[_Row]:

@@ -1,5 +1,6 @@
 """The order of a message's steps. A step is identified by its position in display order."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import pairwise
@@ -18,13 +19,16 @@ MAX_LISTED = 200
 # many edges in all, each step keeps only those from the `NEAREST` steps above it in display order.
 MAX_REDUCED_EDGES = 250_000
 NEAREST = 5
+# A longer bit set is compressed. Lambda's receives follow one another but no outcome, so n of them have sets
+# of n bits each, in a regular pattern.
+MAX_PLAIN_BITS = 8192
 
 
 class Order(Struct):
     steps: list[Step]  # in display order
     intervals: list[Intervals]
     # For each step, (floor, bits): it follows every position below `floor`, and `floor + n` for each bit n.
-    earlier: list[tuple[int, int]]
+    earlier: list[tuple[int, int | bytes]]
     after: list[list[int]]  # for each step, the edges into it that no longer chain implies
     after_omitted: list[int]
     groups: list[range]
@@ -38,7 +42,12 @@ class Order(Struct):
     def proven_before(self, a: int, b: int) -> bool:
         """Whether a chain of edges leads from `a` to `b`. It may compare two processes' clocks."""
         floor, above = self.earlier[b]
-        return a < floor or bool(above >> (a - floor) & 1)
+        if a < floor:
+            return True
+        if isinstance(above, int):
+            return bool(above >> (a - floor) & 1)
+        byte, bit = divmod(a - floor, 8)
+        return bool(int.from_bytes(zlib.decompress(above)[byte : byte + 1]) >> bit & 1)
 
     def sources(self, a: int, b: int) -> list[Source]:
         """Returns the sources of the direct edge from `a` to `b`, even if it is a conflict."""
@@ -65,7 +74,7 @@ def order_of(records: Iterable[Step]) -> Order:
     for index, proven, nearest in _walk(graph, len(steps)):
         shown.append(index)
         floor = (proven ^ (proven + 1)).bit_length() - 1
-        earlier.append((floor, proven >> floor))
+        earlier.append((floor, _compact(proven >> floor)))
         sizes.append(nearest.bit_count())
         total += sizes[-1]
         after.append(_highest_bits(nearest, sizes[-1] if total <= MAX_REDUCED_EDGES else NEAREST))
@@ -109,6 +118,12 @@ def _walk(graph: Graph, steps: int) -> Iterator[tuple[int, int, int]]:
                     heappush(ready, successor)
                 else:
                     passing.append((successor, arrived.pop(successor)))
+
+
+def _compact(bits: int) -> int | bytes:
+    if (length := bits.bit_length()) <= MAX_PLAIN_BITS:
+        return bits
+    return zlib.compress(bits.to_bytes(length // 8 + 1, "little"), 1)
 
 
 def _highest_bits(bits: int, limit: int) -> list[int]:

@@ -1,5 +1,6 @@
 """Each delivery's consumer, and the period in which the message was in flight with it."""
 
+from collections.abc import Container
 from typing import Literal
 
 from msgspec import Struct, field
@@ -43,11 +44,14 @@ class DeliveryDetail(Struct, gc=False):
     call_trees: list[CallTreeLink] = []
 
 
-def delivery_details(history: OrderedHistory) -> list[DeliveryDetail]:
+def delivery_details(history: OrderedHistory, event_ids: Container[str]) -> list[DeliveryDetail]:
+    """Returns the details of the deliveries whose receives are among these events."""
     source_queue = history.digest.source_queue
     details = []
     for number, delivery, following in history.pairs():
         receive = delivery.receive
+        if history.event_id(receive) not in event_ids:
+            continue
         starts = [step.end for step in delivery.handlings]
         starts += [step.handling_started for step in delivery.outcomes if step.handling_started is not None]
         flight = InFlight(iso(receive.end), None, None, None)

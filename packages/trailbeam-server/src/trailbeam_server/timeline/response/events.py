@@ -1,5 +1,6 @@
 """The events of a timeline. A field that does not apply is left out of the JSON."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct, field
@@ -145,7 +146,10 @@ class InferredEvent(Struct, tag_field="shape", tag="inference", omit_defaults=Tr
     to: str | None = None
 
 
-def events_of(history: OrderedHistory, work_status: WorkStatus) -> list[StepEvent | InferredEvent]:
+def events_of(
+    history: OrderedHistory, work_status: WorkStatus, indexes: Iterable[int]
+) -> list[StepEvent | InferredEvent]:
+    """Returns the events at these indexes of `history.events`."""
     wording = EventWording(history, work_status)
     groups = [number for number, group in enumerate(history.order.groups) for _ in group]
     moves = {move.to: move for move in moves_of(history.digest)}
@@ -155,7 +159,7 @@ def events_of(history: OrderedHistory, work_status: WorkStatus) -> list[StepEven
         else _observed_event(history, event)
         if isinstance(event, Step)
         else _step_event(history, wording, event, groups[event])
-        for event in history.events
+        for event in map(history.events.__getitem__, indexes)
     ]
 
 

@@ -7,7 +7,8 @@ from itertools import groupby
 from msgspec import Struct, field
 
 from ..findings import Finding
-from .events import InferredEvent, StepEvent
+from ..ordering.history import Inference, OrderedHistory
+from .events import STEP_TYPES, InferredEvent, StepEvent
 
 DELIVERIES_AT_EACH_END = 2
 MAX_ALIKE = 4
@@ -36,11 +37,30 @@ class Fold(Struct, gc=False):
 
 
 def folds_of(events: Sequence[Event], findings: Sequence[Finding]) -> list[Fold]:
+    """Returns the folds among the events of an answer. None reaches across events that were omitted."""
     if len(events) <= MAX_ALIKE:
         return []
     shown = _shown(events, findings)
-    runs = (list(run) for is_shown, run in groupby(events, lambda event: event.id in shown) if not is_shown)
+
+    def run_key(pair: tuple[int, Event]) -> int | None:
+        index, event = pair
+        return None if event.id in shown else int(event.id[1:]) - index
+
+    runs = (
+        [event for _, event in run] for key, run in groupby(enumerate(events), run_key) if key is not None
+    )
     return [Fold(run[0].id, run[-1].id, _contents(run)) for run in runs if len(run) >= MIN_FOLD]
+
+
+def omitted_run(history: OrderedHistory, indexes: range) -> Fold:
+    """Describes consecutive events that an answer leaves out."""
+    kinds: Counter[str] = Counter()
+    for event in history.events[indexes.start : indexes.stop]:
+        if isinstance(event, int):
+            kinds[STEP_TYPES[history.steps[event].kind]] += 1
+        else:
+            kinds["inference" if isinstance(event, Inference) else "observed"] += 1
+    return Fold(f"e{indexes.start + 1}", f"e{indexes.stop}", _counted(kinds))
 
 
 def _shown(events: Sequence[Event], findings: Sequence[Finding]) -> set[str]:
@@ -76,11 +96,15 @@ def _shown_deliveries(events: Sequence[Event]) -> set[int]:
     return shown
 
 
+def _counted(kinds: Counter[str]) -> list[str]:
+    return [f"{kinds[kind]:,} {nouns[kinds[kind] > 1]}" for kind, nouns in _NOUNS.items() if kinds[kind]]
+
+
 def _contents(run: list[Event]) -> list[str]:
     steps = [event for event in run if isinstance(event, StepEvent)]
     kinds: Counter[str] = Counter(step.type for step in steps)
     kinds["inference"] = len(run) - len(steps)
-    contents = [f"{kinds[kind]:,} {nouns[kinds[kind] > 1]}" for kind, nouns in _NOUNS.items() if kinds[kind]]
+    contents = _counted(kinds)
     if failed := [step for step in steps if step.display.tone == "bad"]:
         errors = Counter(step.error_type for step in failed if step.error_type)
         named = ", ".join(f"{number:,} {error}" for error, number in errors.most_common(MAX_ERROR_TYPES))

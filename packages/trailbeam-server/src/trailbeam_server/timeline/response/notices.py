@@ -29,6 +29,7 @@ NoticeCode = Literal[
     "order_conflict",
     "clock_skew",
     "order_abridged",
+    "events_omitted",
     "records_lost",
     "server_down",
     "consumer_went_silent",

@@ -12,8 +12,9 @@ from ..ordering.sources import Source
 from ..rules.context import ReadContext
 from .delivery_details import DeliveryDetail, delivery_details
 from .events import InferredEvent, StepEvent, events_of
-from .folding import Fold, folds_of
+from .folding import Fold, folds_of, omitted_run
 from .notices import Notice, notices_of
+from .paging import chosen_events, omission_notice, runs_of
 from .status_display import NOT_RECORDED, StatusDisplay
 from .summary import Summary, summary_of
 
@@ -42,6 +43,8 @@ class RelatedMessage(Related, frozen=True):
 
 
 class Timeline(Summary):
+    """If `omitted_events` has any, `groups`, `delivery_details` and `order.edges` cover only `events`."""
+
     answer: str
     findings: list[Finding]
     related: list[RelatedMessage]
@@ -50,37 +53,55 @@ class Timeline(Summary):
     groups: list[Group]
     events: list[StepEvent | InferredEvent]
     folds: list[Fold]
+    omitted_events: list[Fold]
+    next_from_event: (
+        int | None
+    )  # where the next page starts, or the first if the ends of the timeline were given
     delivery_details: list[DeliveryDetail]
     order: Edges
 
 
-def timeline_of(message_id: str, steps: Sequence[Step], context: ReadContext) -> Timeline:
-    """Builds a message's timeline from all its records: at least one, each once, in any order."""
+def timeline_of(
+    message_id: str, steps: Sequence[Step], context: ReadContext, from_event: int | None = None
+) -> Timeline:
+    """Builds a message's timeline from all its records: at least one, each once, in any order.
+
+    With `from_event`, it holds one page of events, from that number on.
+    """
     history = OrderedHistory(message_id, steps, digest_of(steps), context)
     summary = summary_of(message_id, history.digest, context)
-    order, ids = history.order, history.step_ids
-    explained, events = findings_of(history), events_of(history, summary.work_status)
+    order, ids, total = history.order, history.step_ids, len(history.events)
+    explained = findings_of(history)
+    chosen = chosen_events(history, explained.findings, from_event)
+    events = events_of(history, summary.work_status, chosen)
+    given = {event.id for event in events}
+    omitted = runs_of(sorted(set(range(total)).difference(chosen))) if len(chosen) < total else []
     groups = [
-        Group(number, len(group) > 1, ids[group.start : group.stop])
+        Group(number, len(group) > 1, members)
         for number, group in enumerate(order.groups)
+        if (members := [id_ for id_ in ids[group.start : group.stop] if id_ in given])
     ]
 
     def listed(pairs: list[tuple[int, int]]) -> list[Edge]:
         return [Edge(ids[a], ids[b], order.sources(a, b)) for a, b in pairs]
 
+    edges = listed([(a, b) for a, b in order.edges() if ids[b] in given])
+    next_page = 1 if from_event is None else from_event + len(chosen)
     return Timeline(
         **asdict(summary),
         answer=answer_of(history, explained),
         findings=explained.findings,
         related=_related_messages(history),
-        notices=notices_of(history),
-        concurrent_groups=sum(group.concurrent for group in groups),
+        notices=notices_of(history) + ([omission_notice(len(chosen), total)] if omitted else []),
+        concurrent_groups=sum(len(group) > 1 for group in order.groups),
         groups=groups,
         events=events,
         folds=folds_of(events, explained.findings),
-        delivery_details=delivery_details(history),
+        omitted_events=[omitted_run(history, run) for run in omitted],
+        next_from_event=next_page if omitted and next_page <= total else None,
+        delivery_details=delivery_details(history, given),
         order=Edges(
-            listed(order.edges()), listed(order.conflicts), order.edges_by_source, order.edges_complete
+            edges, listed(order.conflicts), order.edges_by_source, order.edges_complete and not omitted
         ),
     )
 

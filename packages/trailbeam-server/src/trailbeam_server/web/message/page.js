@@ -34,7 +34,12 @@ export function messagePage({ name: id, params, signal }) {
   setTitle(`Message ${id}`);
   return live(
     signal,
-    () => get(timelinePath(id), { lambda_timeout_s: params.lambda_timeout_s }, signal),
+    () =>
+      get(
+        timelinePath(id),
+        { lambda_timeout_s: params.lambda_timeout_s, from_event: params.from_event },
+        signal,
+      ),
     draw,
     (error) =>
       error.status === 404 ? unknownMessage("No message has this ID", id, true) : whichTeam("message", error),
@@ -56,7 +61,16 @@ function draw(timeline) {
           h("div.card.step-list", conflicts(timeline), stepList(timeline, rows, evidence, traceLinks)),
         ),
       )
-    : section("What happened", null, h("p.card.note", "No SQS call or outcome is recorded."));
+    : section(
+        "What happened",
+        null,
+        h(
+          "p.card.note",
+          timeline.omitted_events.length
+            ? "The timeline ends before this page."
+            : "No SQS call or outcome is recorded.",
+        ),
+      );
   return [
     head(timeline, rows),
     findings(timeline, evidence, traceLinks, story),
@@ -67,11 +81,14 @@ function draw(timeline) {
 }
 
 /** @param {Timeline} timeline */
-function stepCounts({ events }) {
+function stepCounts({ events, omitted_events: omitted }) {
   const unproven = events.filter(
     (event) => event.shape === "step" && event.after.some((after) => after.across_clocks),
   ).length;
-  return joined([count(events.length, "step"), unproven && `${number(unproven)} placed by hosts' clocks`]);
+  return joined([
+    count(events.length, "step") + (omitted.length ? " on this page" : ""),
+    unproven && `${number(unproven)} placed by hosts' clocks`,
+  ]);
 }
 
 /** @param {Timeline} timeline @param {Row[]} rows */

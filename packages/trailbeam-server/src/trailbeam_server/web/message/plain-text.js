@@ -38,7 +38,13 @@ function block(title, lines) {
 export function timelineText(timeline, rows, url) {
   const { label, meaning } = server.labels.unknown_order;
   const steps = groupNeighbours(rows, boxes(timeline)).flatMap(({ key: box, items }) => {
-    const lines = items.flatMap(linesFor);
+    const lines = items.flatMap((row) => {
+      const run = row.omittedBefore;
+      const omitted = run
+        ? [`${numberOf(run.from)}-${numberOf(run.to)}. Left out: ${run.contents.join(", ")}`]
+        : [];
+      return [...omitted, ...linesFor(row)];
+    });
     return box === undefined ? lines : [`${label}. ${meaning}`, ...lines.map((line) => `| ${line}`)];
   });
   const lines = [

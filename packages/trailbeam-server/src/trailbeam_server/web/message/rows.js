@@ -6,16 +6,22 @@
  * @typedef {object} Row one event, or the events of one fold
  * @property {TimelineEvent[]} events
  * @property {string[]} [folded] for a fold, what it holds in words
+ * @property {Timeline["omitted_events"][number]} [omittedBefore] the run before it that the answer leaves out
  */
 
 /** @param {Timeline} timeline @returns {Row[]} */
-export function rowsOf({ events, folds }) {
+export function rowsOf({ events, folds, omitted_events: omitted }) {
   const foldAt = new Map(folds.map((fold) => [fold.from, fold]));
+  const omittedBefore = new Map(omitted.map((run) => [`e${Number(run.to.slice(1)) + 1}`, run]));
   const rows = [];
   for (let index = 0; index < events.length; index++) {
     const [first, fold] = [index, foldAt.get(events[index].id)];
     while (fold && events[index].id !== fold.to) index++;
-    rows.push({ events: events.slice(first, index + 1), folded: fold?.contents });
+    rows.push({
+      events: events.slice(first, index + 1),
+      folded: fold?.contents,
+      omittedBefore: omittedBefore.get(events[first].id),
+    });
   }
   return rows;
 }

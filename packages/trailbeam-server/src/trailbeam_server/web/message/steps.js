@@ -1,11 +1,12 @@
 /** The list of steps in order, each with the fact that places it after earlier ones. */
 
 import { server } from "../api.js";
-import { append, button, fill, h, joined } from "../parts/dom.js";
+import { append, button, fill, h, joined, link } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { facts } from "../parts/layout.js";
 import { withTimes, secondsBetween, time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
+import { hrefWith } from "../router.js";
 import { boxes, groupNeighbours } from "./rows.js";
 import { apmUrl } from "./trace-links.js";
 import { detailLine, iconOf, numberOf, sourceNames } from "./events.js";
@@ -32,9 +33,10 @@ export function stepList(timeline, allRows, evidence, traceLinks) {
    */
   function drawRows(rows, within) {
     return groupNeighbours(rows, boxOf).map(({ key: box, items }) => {
-      const drawn = items.map((row) =>
+      const drawn = items.map((row) => [
+        row.omittedBefore && omittedRow(row.omittedBefore),
         evidence.watch(row.folded ? foldRow(row, box) : eventRow(row), row.events),
-      );
+      ]);
       if (box === undefined || box === within) return drawn;
       const { label, meaning } = server.labels.unknown_order;
       return h("li.concurrent", h("p", h("strong", label), " ", meaning), h("ol.steps", drawn));
@@ -95,7 +97,32 @@ export function stepList(timeline, allRows, evidence, traceLinks) {
     );
   }
 
-  return h("ol.steps", { "aria-label": "Steps in order" }, drawRows(allRows, undefined));
+  const rest = timeline.omitted_events.find(
+    ({ from }) => from === `e${timeline.next_from_event}` && from !== "e1",
+  );
+  return h(
+    "ol.steps",
+    { "aria-label": "Steps in order" },
+    drawRows(allRows, undefined),
+    rest && omittedRow(rest),
+  );
+}
+
+/**
+ * Draws a run of events that the answer leaves out, with a link to the page that starts there.
+ * @param {Timeline["omitted_events"][number]} run
+ */
+function omittedRow({ from, to, contents: [title, ...rest] }) {
+  return h(
+    "li.fold",
+    h(
+      "div.step-head",
+      h("span.pin.plain", icon("more")),
+      h("span.step-title", h("span.step-number", `${numberOf(from)}–${numberOf(to)}`), title),
+      h("span.step-time", link(hrefWith({ from_event: from.slice(1) }), "Open these steps")),
+      h("span.step-by", joined([...rest, "not on this page"])),
+    ),
+  );
 }
 
 /** @param {StepEvent} step @param {boolean} long */

@@ -24,6 +24,7 @@ export function lanesOf(timeline, rows) {
   const shown = new Set(rows.flatMap(({ events, folded }) => (folded ? [] : events)));
   const steps = timeline.events.filter((event) => event.shape === "step");
   const drawn = new Set(steps.filter((step) => shown.has(step)).map(({ delivery }) => delivery));
+  const details = new Map(timeline.delivery_details.map((detail) => [detail.number, detail]));
   const laneKey = (/** @type {StepEvent} */ step) =>
     JSON.stringify([Boolean(step.producer), processOf(step), step.queue]);
 
@@ -40,7 +41,7 @@ export function lanesOf(timeline, rows) {
       client: processOf(own[0]).client_id,
       queue: own[0].queue,
       tracks: [...Map.groupBy(own, ({ delivery }) => delivery)].map(([number, all]) => {
-        const detail = number === undefined ? undefined : timeline.delivery_details[number - 1];
+        const detail = number === undefined ? undefined : details.get(number);
         // A process that uses another's receipt handle acts on that delivery, but did not receive it.
         const delivery = all.some(({ id }) => id === detail?.event) ? detail : undefined;
         const ends = all.map(({ end }) => secondsOf(end));

@@ -50,6 +50,11 @@ export function tracePage({ name: id, params, signal }) {
     /** @type {Trace} */
     const trace = await get(`/api/traces/${encodeURIComponent(id)}`, {}, signal);
     const path = `/api/traces/${trace.trace_id}`;
+    while (trace.next_offset) {
+      /** @type {Trace} */
+      const more = await get(path, { offset: trace.next_offset }, signal);
+      [trace.spans, trace.next_offset] = [trace.spans.concat(more.spans), more.next_offset];
+    }
     const [errors, logs, related] = await Promise.all([
       trace.error_count ? get(`${path}/errors`, {}, signal) : null,
       loadLogs(trace, null, signal),

@@ -1,0 +1,52 @@
+"""Chooses the events that one answer holds, when a timeline has too many for one."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby, takewhile
+
+from ..findings import Finding
+from ..ordering.history import OrderedHistory
+from .notices import Notice
+
+# An answer's size counts each event twice and each edge in `after` once; a unit is about 400 bytes of JSON.
+# A whole answer fits 12,000 deliveries of three events each.
+MAX_WHOLE_SIZE = 120_000
+MAX_PAGE_SIZE = 30_000
+EVENTS_AT_EACH_END = 12
+
+
+def chosen_events(
+    history: OrderedHistory, findings: Sequence[Finding], from_event: int | None
+) -> Sequence[int]:
+    """Returns the indexes in `history.events` of the events to give.
+
+    That is a page if `from_event` is set. Otherwise it is all of them or, if they are too many, the first,
+    the last, the moves between queues and the findings' evidence.
+    """
+    events, after = history.events, history.order.after
+    sizes = [2 + len(after[event]) if isinstance(event, int) else 2 for event in events]
+    if from_event is not None:
+        first = from_event - 1
+        fitting = sum(1 for _ in takewhile(MAX_PAGE_SIZE.__ge__, accumulate(sizes[first:])))
+        return range(len(events))[first : first + max(1, fitting)]
+    every = range(len(events))
+    if sum(sizes) <= MAX_WHOLE_SIZE:
+        return every
+    evidence = (int(id_[1:]) - 1 for finding in findings for id_ in finding.events)
+    moves = (int(each.id[1:]) - 1 for each in history.inferences if each.type == "moved_to_dead_letter_queue")
+    return sorted({*every[:EVENTS_AT_EACH_END], *every[-EVENTS_AT_EACH_END:], *evidence, *moves})
+
+
+def runs_of(indexes: Iterable[int]) -> list[range]:
+    """Groups ascending indexes into ranges of consecutive ones."""
+    runs = (
+        [index for _, index in run] for _, run in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0])
+    )
+    return [range(run[0], run[-1] + 1) for run in runs]
+
+
+def omission_notice(given: int, total: int) -> Notice:
+    return Notice(
+        "events_omitted",
+        f"Only {given:,} of its {total:,} events are given here. Its status, findings and counts "
+        "rest on all of them. For the others, pass from_event to the API, or --all to `trailbeam show`.",
+    )
