@@ -24,6 +24,7 @@ def test_a_queue_that_only_aws_knows_is_never_ok_and_gets_no_all_clear(api, rows
     assert summary == [("unknown", True, True, []), ("unknown", True, False, [])]
     assert "orders unknown 0 0 0 needs the SDK" in prose("queues")
     assert "No SDK records the queue orders" in prose("stuck", "-q", "orders")
+    assert "that is no all-clear" in prose("stuck")
     assert run("check", "-q", "orders").status == 3
     assert "trailbeam_queue_recent_sent{" not in api.get("/metrics").text
 
@@ -38,6 +39,7 @@ def test_a_recorded_consumer_makes_its_queue_and_the_empty_dead_letter_queue_ok(
         "orders-dlq": ("ok", False, False),
     }
     assert api.get("/api/stuck?queue=orders-dlq").json()["caveats"] == []
+    assert api.get("/api/stuck").json()["caveats"] == []
 
 
 def test_spans_that_name_no_region_count_as_records_of_the_synced_queue(api):

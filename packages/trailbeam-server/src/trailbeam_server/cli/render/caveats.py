@@ -10,7 +10,7 @@ MAX_SHOWN = 5
 _IN_CSV = {
     "records_lost": "SDKs lost records in this range",
     "server_down": "the server was down in this range",
-    "not_recorded": "no SDK records that queue",
+    "not_recorded": "no SDK records these queues",
     "unknown_queue": "nothing is recorded for that queue",
     "not_all_examined": "no message has that tag, or a value is on too many to check",
     "list_changed": "the list changed too much while it was read",

@@ -173,7 +173,8 @@ def _call_error(
     """Returns the error of one call, or raises `CredentialsError` if every other call would fail too."""
     described = error.response.get("Error", {})
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    code = str(described.get("Code") or f"HTTP {status}")
+    code = str(described.get("Code") or status)
+    code = f"HTTP {code}" if code.isdecimal() else code
 
     def is_any(parts: Iterable[str]) -> bool:
         return any(part in code.lower() for part in parts)

@@ -64,6 +64,9 @@ def find_caveats(
             if touches:
                 gaps.append((team, gap))
     unknown = [_if_unknown(snapshot, name, region, account) for name in sorted(set(names))]
+    # A filter key shows that some queue has records, without loading every queue.
+    if not (names or snapshot.filter_keys):
+        unknown.append(_if_not_recorded(snapshot, None, region, account))
     return [*filter(None, unknown), *caveats_of(_shared_outages_once(gaps, snapshot.teams))]
 
 
@@ -142,9 +145,15 @@ def _if_unknown(snapshot: Snapshot, name: str, region: str | None, account: str 
     return unknown_queue(Queue(name, region or "", account or ""), known)
 
 
-def _if_not_recorded(snapshot: Snapshot, name: str, region: str | None, account: str | None) -> Caveat | None:
+def _if_not_recorded(
+    snapshot: Snapshot, name: str | None, region: str | None, account: str | None
+) -> Caveat | None:
+    """Returns a caveat if the filter matches queues, and only `trailbeam sync` has seen them."""
+    caveat = None
     for context in map(snapshot.context, snapshot.teams):
-        named = (queue for queue in context.known_queues if queue.fits(name, region, account))
-        if not all(only_aws_knows(queue, context) for queue in named):
-            return None
-    return not_recorded(Queue(name, region or "", account or ""))
+        for queue in context.known_queues:
+            if queue.fits(name, region, account):
+                if not only_aws_knows(queue, context):
+                    return None
+                caveat = caveat or not_recorded(name, region, account)
+    return caveat

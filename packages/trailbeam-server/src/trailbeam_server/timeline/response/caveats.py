@@ -65,15 +65,11 @@ def unknown_queue(queue: Queue, known: Collection[Queue]) -> Caveat:
     )
 
 
-def not_recorded(queue: Queue) -> Caveat:
-    """Returns the caveat for a queue that only `trailbeam sync` has seen."""
-    return Caveat(
-        code="not_recorded",
-        message=f"No SDK records the queue {queue.name}, so only its settings and AWS's counts are known.",
-        queue=queue.name,
-        region=queue.region or None,
-        account=queue.account or None,
-    )
+def not_recorded(name: str | None, region: str | None, account: str | None) -> Caveat:
+    """Returns the caveat for a queue, or with no name for all, that only `trailbeam sync` has seen."""
+    which = f"the queue {name}" if name else "these queues"
+    message = f"No SDK records {which}, so only the settings and AWS's counts are known."
+    return Caveat(code="not_recorded", message=message, queue=name, region=region, account=account)
 
 
 def caveats_of(gaps: Iterable[tuple[str | None, Gap]]) -> list[Caveat]:

@@ -16,11 +16,6 @@ const COUNTS = /** @type {const} */ ([
   ["delayed", "Delayed"],
 ]);
 
-/** @param {string} [title] */
-export function noFigure(title = "Nothing is recorded on this queue") {
-  return h("span.zero", { title }, "–");
-}
-
 /** Returns the number of messages that SQS last counted. @param {QueueReport} queue */
 export function awsTotal({ aws }) {
   return (aws?.visible ?? 0) + (aws?.in_flight ?? 0) + (aws?.delayed ?? 0);
@@ -29,7 +24,7 @@ export function awsTotal({ aws }) {
 /** @param {QueueReport} queue @param {number} value */
 function awsFigure({ aws, display }, value) {
   const title = display.aws_notes.join(" ");
-  if (!aws?.as_of) return noFigure(title || "trailbeam sync has not read this queue");
+  if (!aws?.as_of) return h("span.zero", { title: title || "trailbeam sync has not read this queue" }, "–");
   return [
     h(aws.stale || !value ? "span.zero" : "span", { title }, number(value)),
     aws.stale && h("div.under.warn", { title }, "old"),

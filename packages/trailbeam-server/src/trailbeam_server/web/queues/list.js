@@ -14,7 +14,7 @@ import { age, time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
 import { inexactNote } from "../problems/table.js";
 import { href } from "../router.js";
-import { AWS_COLUMNS, AWS_TOTAL_COLUMN, awsTotal, noFigure } from "./aws.js";
+import { AWS_COLUMNS, AWS_TOTAL_COLUMN, awsTotal } from "./aws.js";
 import { hasFailures, healthBadge } from "./health.js";
 import {
   figure,
@@ -119,7 +119,10 @@ export function queuesPage({ params, signal }) {
   }
 
   return [
-    pageHead("Queues", "Each number and bar opens its messages. Failed deliveries open their problems."),
+    pageHead(
+      "Queues",
+      "Each recorded number and bar opens its messages. Failed deliveries open their problems.",
+    ),
     filters(
       [
         { name: "name", title: "Queue", example: "Part of a name" },
@@ -194,7 +197,7 @@ export function queueTable(queues, report, range, exact) {
   const synced = queues.some((queue) => queue.aws);
   const columns = queues.every((queue) => queue.aws_only)
     ? AWS_COLUMNS
-    : [...(synced ? [AWS_TOTAL_COLUMN] : []), ...recorded.map(unlessAwsOnly)];
+    : [...recorded.map(unlessAwsOnly), ...(synced ? [AWS_TOTAL_COLUMN] : [])];
   return h(
     `div.queue-table.${synced ? "synced" : ""}`,
     table("Queues", [{ title: "Queue and health", kind: "wide", cell: nameAndHealth }, ...columns], queues),
@@ -202,13 +205,13 @@ export function queueTable(queues, report, range, exact) {
 }
 
 /**
- * Returns the column with a dash for each queue that no SDK records, where a zero would be false.
+ * Returns the column with a blank for each queue that no SDK records, where a zero would be false.
  * @param {Column<QueueReport>} column @returns {Column<QueueReport>}
  */
 function unlessAwsOnly(column) {
   return {
     ...column,
-    cell: (queue) => (queue.aws_only ? h("div.unrecorded", noFigure()) : column.cell(queue)),
+    cell: (queue) => !queue.aws_only && column.cell(queue),
   };
 }
 
