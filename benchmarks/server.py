@@ -13,6 +13,7 @@ from statistics import median
 from trailbeam_server.timeline.model.times import SECOND, iso
 
 from .bare import BareLoop
+from .journeys import compare_journeys
 from .servers import Server, Verdicts, p95, seconds, serving
 from .traffic import SPANS_PER_REQUEST, Traffic, poison, start_for
 
@@ -154,9 +155,10 @@ def main() -> bool:
         small, large = stores
         compare_reads(verdicts, small, large)
         read_during_ingest(verdicts, large, measured)
+        publishes = compare_journeys(verdicts, [(each.server, each.traffic) for each in stores])
         compare_long_messages(verdicts, small.server)
         verdicts.at_most("server memory at its peak, MB", max(each.server.peak_mb() for each in stores), 300)
-        held = large.server.spans()
+        held = large.server.spans() + publishes
         large.server.process.terminate()
         large.server.process.wait()
         verdicts.at_most("disk per span, bytes", (folder / f"{spans}.db").stat().st_size / held, 400)

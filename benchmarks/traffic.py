@@ -42,7 +42,7 @@ def _shared(kind: str, queue: str, client: str, scope: str) -> bytes:
     values = {
         "trailbeam.schema_version": 3,
         "trailbeam.kind": kind,
-        "messaging.system": "aws_sqs",
+        "messaging.system": "aws.sns" if kind == "publish" else "aws_sqs",
         "messaging.operation.type": operation,
         "messaging.operation.name": kind,
         "messaging.destination.name": queue,
@@ -82,9 +82,9 @@ class Process:
             for own in each
         ]
 
-    def request(self, spans: list[bytes]) -> bytes:
+    def request(self, spans: list[bytes], scope: str = "trailbeam") -> bytes:
         resource = attribute("service.name", self.service, 1) + attribute("service.version", "1.4.2", 1)
-        return field(1, field(1, resource) + field(2, field(1, field(1, b"trailbeam")) + b"".join(spans)))
+        return field(1, field(1, resource) + field(2, field(1, field(1, scope.encode())) + b"".join(spans)))
 
 
 class Traffic:

@@ -55,6 +55,7 @@ def test_a_span_counts_once_and_a_repeated_fifo_publish_is_one_node(store):
     assert "published twice" in node.reason
 
 
+@pytest.mark.sqlite
 def test_a_released_sdks_tags_link_copies_whose_publish_is_not_recorded(store):
     for queue in ("billing", "mail"):
         put(store, *copy(queue, 0, queue, tags=(("sns_message_id", "sns"),)))
@@ -80,6 +81,7 @@ def test_a_raw_copy_is_linked_by_its_body_unless_that_is_ambiguous(store):
     assert "others have the same body" in journey.nodes[1].reason
 
 
+@pytest.mark.sqlite
 def test_sync_tells_apart_two_topics_that_got_the_same_body(store):
     put(store, published(0, "a", **body("a")), published(0, "b", "audit", **body("a")))
     put(store, *copy("raw", 0, "mail", **body("a")))
@@ -88,6 +90,7 @@ def test_sync_tells_apart_two_topics_that_got_the_same_body(store):
     assert [node.id for node in journey_in(store, "raw").nodes] == ["a", "raw"]
 
 
+@pytest.mark.sqlite
 def test_heartbeats_link_nothing(store):
     for hour in range(12):
         time = hour * 3600
@@ -95,6 +98,7 @@ def test_heartbeats_link_nothing(store):
     assert len(journey_in(store, "m11", now=50_000).nodes) == 1
 
 
+@pytest.mark.sqlite
 def test_the_twin_of_a_retried_send_is_its_child(store):
     put(store, *sent("m", 0, "orders", attempts=2, **body("a")), *copy("twin", 0, "orders", **body("a")))
     put(store, *sent("once", 0, "orders", **body("b")), *copy("no twin", 0, "orders", **body("b")))
@@ -102,6 +106,7 @@ def test_the_twin_of_a_retried_send_is_its_child(store):
     assert len(journey_in(store, "once").nodes) == 1
 
 
+@pytest.mark.sqlite
 def test_a_tag_links_one_order_across_queues_but_not_a_tenants_orders(store):
     for number in (1, 2):
         tags = order(number, tenant="acme")
@@ -138,6 +143,7 @@ def test_a_refusal_is_lost_until_the_same_destination_accepts_the_same_tags(stor
     assert {node.work_status for node in journey.nodes} == {journey.work_status} == {"done"}
 
 
+@pytest.mark.sqlite
 def test_a_refusal_without_tags_and_a_call_without_an_answer_are_unknown(store):
     untagged = published(0, None, **REFUSED)
     put(store, untagged, published(0, None, result="unknown", error_type="ReadTimeoutError", **order(1)))
@@ -145,6 +151,7 @@ def test_a_refusal_without_tags_and_a_call_without_an_answer_are_unknown(store):
     assert journey_in(store, order_id="o-1").work_status == "unknown"
 
 
+@pytest.mark.sqlite
 def test_a_common_tag_does_not_show_that_a_refusal_was_sent_again(store):
     tenant = {"tags": (("tenant", "acme"),)}
     refused = published(0, None, **REFUSED, **tenant)
@@ -163,6 +170,7 @@ def test_a_journey_that_is_cut_keeps_what_was_asked_for_and_is_not_called_done(s
     assert [node.id for node in cut.nodes if node.matched] == [f"c{MAX_NODES - 1}"]
 
 
+@pytest.mark.sqlite
 def test_messages_that_name_each_other_as_parent_make_a_tree(store):
     put(store, *sent("a", 0, "q", parent_message_id="b"), *sent("b", 0, "q", parent_message_id="a"))
     assert [(node.id, node.parent) for node in journey_in(store, "a").nodes] == [("b", None), ("a", "b")]
@@ -192,6 +200,7 @@ def test_lost_records_and_lost_publishes_of_its_services_are_caveats(store):
     assert (journey.display.tone, journey.answer.endswith("some records may be missing.")) == ("warn", True)
 
 
+@pytest.mark.sqlite
 def test_a_redriven_copy_follows_its_dead_letter_and_decides_the_status(store):
     put(store, published(0, "sns"), *enveloped("sns", 0, "billing", error="KeyError", **body("a")))
     in_dlq = {"message_id": "sns@billing", "queue": "billing-dlq", "dlq_source_queue": "billing"}

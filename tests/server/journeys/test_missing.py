@@ -63,6 +63,7 @@ def test_a_copy_that_never_arrived_is_lost_and_a_problem_for_a_day(store, raw):
     assert [each.status for each in problems(store, now=90_000)] == ["resolved"]
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize(
     ("lacking", "says"),
     [
@@ -83,6 +84,7 @@ def on_shipping(kind, time, **fields):
     return [replace(status(kind, time, **fields), queue=Queue("shipping", **PLACE))]
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize(
     ("records", "says"),
     [
@@ -106,6 +108,7 @@ def test_a_copy_is_not_lost_if_something_else_explains_it(store, records, says):
     assert says in node.reason
 
 
+@pytest.mark.sqlite
 def test_a_copy_that_a_pipe_or_a_blocked_fifo_group_may_hide_is_not_lost(store):
     never_arrived(store, after=None, queue="shipping.fifo")
     subscribed(store, 300, "shipping.fifo", depth=2)
@@ -116,6 +119,7 @@ def test_a_copy_that_a_pipe_or_a_blocked_fifo_group_may_hide_is_not_lost(store):
     assert "pipe" in missing(store).reason
 
 
+@pytest.mark.sqlite
 def test_a_queue_without_a_recorded_consumer_says_what_to_turn_on_before_its_filter(store):
     put(store, published(100, "sns"))
     subscribed(store, 0, "shipping", filter_policy=POLICY)
@@ -123,6 +127,7 @@ def test_a_queue_without_a_recorded_consumer_says_what_to_turn_on_before_its_fil
     assert (node.reason_code, "Turn on Trailbeam" in node.reason) == ("not_observable", True)
 
 
+@pytest.mark.sqlite
 def test_a_raw_copy_needs_fingerprints_under_one_key(store):
     never_arrived(store, raw=True)
     put(store, published(101, "built-in key", key_id="default"))
@@ -131,6 +136,7 @@ def test_a_raw_copy_needs_fingerprints_under_one_key(store):
     assert (missing(store).reason_code, problems(store)) == ("not_observable", [])
 
 
+@pytest.mark.sqlite
 def test_a_filtered_branch_shows_its_policy_and_is_left_aside(store):
     never_arrived(store, filter_policy=POLICY)
     node, journey = missing(store), journey_in(store, "sns")
@@ -144,6 +150,7 @@ def test_a_filtered_branch_shows_its_policy_and_is_left_aside(store):
     assert journey.answer.endswith("done on billing; probably filtered out for shipping.")
 
 
+@pytest.mark.sqlite
 def test_a_publish_is_judged_by_the_subscriptions_of_its_time(store):
     never_arrived(store, after=150, filter_policy=POLICY)
     subscribed(store, 300, "shipping")
@@ -153,6 +160,7 @@ def test_a_publish_is_judged_by_the_subscriptions_of_its_time(store):
     assert (missing(store).destination, missing(store).reason_code) == ("shipping", "probably_filtered")
 
 
+@pytest.mark.sqlite
 def test_an_event_that_matched_no_rule_shows_the_patterns(store):
     put(
         store, published(100, "event", "default", system="aws.eventbridge", account=""), polled(200, "ledger")
@@ -170,12 +178,8 @@ def test_an_event_that_matched_no_rule_shows_the_patterns(store):
 
 
 def test_earlier_publishes_show_a_queue_whose_consumer_stopped_long_ago(store):
-    for number in range(200):
-        put(
-            store,
-            published(number, f"p{number}"),
-            *(enveloped(f"p{number}", number, "shipping") if 20 < number < 120 else ()),
-        )
+    put(store, *(published(number, f"p{number}") for number in range(200)))
+    put(store, *(step for n in range(21, 120) for step in enveloped(f"p{n}", n, "shipping")))
     assert shape(journey_in(store, "p199"))[1:] == [(1, "shipping", "probably_waiting", "pending")]
     assert len(journey_in(store, "p10").nodes) == 1
     assert waiting(store) == 80

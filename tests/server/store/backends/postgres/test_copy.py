@@ -6,7 +6,7 @@ from msgspec import structs
 from tests.support.commands import run
 from tests.support.histories import history
 from tests.support.postgres import execute
-from tests.support.steps import at, delete
+from tests.support.steps import at, delete, publish
 from tests.support.stores import listed_ids, put, rows_of, status, uneventful
 from trailbeam_server.store import open_store
 from trailbeam_server.store.maintenance.copying import copy_store
@@ -33,6 +33,7 @@ def source(tmp_path):
     steps = [step for number in range(20) for step in history(number, f"m-{number}", None if number else 70)]
     tagged = [structs.replace(step, tags=(("order", "é"),)) for step in steps]
     others = delete(0, "waits", message_id=None), status("purge", 400), *uneventful("erased", -9000)
+    others += (publish(0, "sns", tags=(("order", "é"),)),)
     with open_store(str(sqlite_store(tmp_path / "source.db", *tagged, *others))) as store:
         create_token(store, "read", ["default"])
         Retention(store.database, Policy(healthy=Periods(1))).sweep(at(-8000))
