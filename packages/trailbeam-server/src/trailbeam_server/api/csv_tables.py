@@ -136,6 +136,7 @@ PROBLEMS = CsvTable(
         *("id", "team", "kind", "severity", "status", "code", "error_type", "error_location", "queue"),
         *("region", "account", "dead_letter_queues", "title", "next_step", "first_seen", "last_seen"),
         *("messages", *WORST_FIRST, "succeeded_twice", "blocked", "exact", "versions", "as_of", "deadline"),
+        *("aws_messages", "redriven", "succeeded_dead_letters"),
     ),
     _flat_problem,
 )

@@ -98,6 +98,7 @@ function head(timeline, rows) {
     continued_as: next,
     display: { detail },
   } = timeline;
+  const original = timeline.related.find(({ reason }) => reason === "redriven_from");
   const url = () => location.origin + messageUrl(id, team);
   return h(
     "header.message-head",
@@ -126,6 +127,7 @@ function head(timeline, rows) {
         h("a.arrow-link", { href: problemUrl(timeline.problem_id, team) }, "See its problem", icon("next")),
       detail && h("span", capitalized(detail)),
       next && h("span.way-back", "Continued as ", messageLink(next, team)),
+      original && h("span.way-back", "Probably redriven from ", messageLink(original.message_id, team)),
       timeline.region && h("span", joined([timeline.region, timeline.account])),
       server.teams.length > 1 && h("span", `Team ${team}`),
       h(

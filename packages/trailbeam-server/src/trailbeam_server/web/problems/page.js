@@ -44,6 +44,7 @@ export function problemPage({ name: id, signal }) {
       nextStep(problem),
       figures(problem),
       work(problem),
+      deadLetters(problem),
       h("div.pair", releases(problem), chart(problem)),
       tags(problem),
       examples.length > 0 &&
@@ -173,6 +174,22 @@ function work(problem) {
         : null,
     ),
   );
+}
+
+/** Draws how a redrive went, AWS's count, and what a redrive would run twice. @param {ProblemDetail} problem */
+function deadLetters(problem) {
+  const { display, succeeded_examples: succeeded, succeeded_dead_letters: total = 0 } = problem;
+  const sentences = [display.redriven && `${display.redriven}.`, display.aws].filter(Boolean);
+  const all = messagesUrl(problem, { work_status: "dead_lettered", succeeded: "true" });
+  return [
+    sentences.length > 0 && section("Dead letters", null, h("p.card.padded", sentences.join(" "))),
+    succeeded.length > 0 &&
+      section(
+        "Would run twice if redriven",
+        [link(all, count(total, "dead letter")), " already succeeded"],
+        messageTable("Would run twice if redriven", succeeded),
+      ),
+  ];
 }
 
 /** @param {ProblemDetail} problem */
