@@ -57,7 +57,7 @@ class Endpoint:
     media_type: str = JSON_TYPE  # for any other, the answer is text
     public: Callable[[], Any] | None = None  # the answer to a caller without such a token
     csv: CsvTable | None = None  # its parameters must then include `format`
-    lookup: bool = False  # it reads a few rows by their keys, so it need not wait behind searches
+    lookup: bool = False  # it reads one thing by its ID, so it need not wait behind searches
 
     @property
     def name(self) -> str:

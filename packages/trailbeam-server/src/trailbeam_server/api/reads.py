@@ -56,7 +56,8 @@ class Reads:
                 small = partial(read, self._timeouts.read_s, MAX_SMALL_READ_BYTES)
                 response = await executor.run(small, caller.teams)
             if response is None:
-                large = partial(read, self._timeouts.large_read_s, math.inf)
+                # A look-up's work has a bound, and a deadline would only throw it away on a busy machine.
+                large = partial(read, math.inf if lookup else self._timeouts.large_read_s, math.inf)
                 response = await self._large.run(large, caller.teams)
         finally:
             watching.cancel()

@@ -268,6 +268,6 @@ ENDPOINTS = [
     Endpoint("/api/traces/{id}/errors", trace_errors),
     Endpoint("/api/traces/{id}/logs", trace_logs),
     # After the routes above, because `{id}` also matches slashes.
-    Endpoint("/api/traces/{id}", trace),
+    Endpoint("/api/traces/{id}", trace, lookup=True),
     Endpoint("/api/functions/examples", function_examples),
 ]
