@@ -1,15 +1,18 @@
 """Endpoints that look messages up by their IDs."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated, Any
 
 import msgspec
 
 from trailbeam_server.ingest.export import Export, export_of
+from trailbeam_server.journeys.origin import add_origin, origin_of
 from trailbeam_server.param_types import LAMBDA_TIMEOUT, VERBATIM, integer
 from trailbeam_server.search.pasted import id_readings
 from trailbeam_server.store import MAX_READ_STEPS, Reader
 from trailbeam_server.timeline.findings import CODES
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.response.summary import summary_of
 from trailbeam_server.timeline.response.view import Timeline, timeline_of
@@ -41,7 +44,7 @@ class SomeMessages(Parameters, kw_only=True, frozen=True):
     message_id: Annotated[
         tuple[str, ...],
         replace(VERBATIM, max_values=MAX_EXPORTED_MESSAGES),
-        "A message ID. Repeat it for several.",
+        "The ID of a message or a publish. Repeat it for several.",
     ]
     offset: Annotated[
         int | None, integer(0, 10**9), "For one message: skip this many spans, and give the next 15,000."
@@ -55,6 +58,7 @@ def timeline(caller: Caller, params: OneMessage) -> Timeline:
         steps = _all_steps(reader, team, message_id)
         found = timeline_of(message_id, steps, reader.context(team), params.from_event)
         link_traces(found, steps, reader, team)
+        add_origin(found, reader.records(team))
     return found
 
 
@@ -74,9 +78,10 @@ def _all_steps(reader: Reader, team: str, message_id: str) -> list[Step]:
 
 
 def export(caller: Caller, params: SomeMessages) -> Export:
-    """The spans of chosen messages as OTLP JSON, which POST /v1/traces takes back."""
+    """The spans of chosen messages and their publishes as OTLP JSON, which POST /v1/traces takes back."""
     with caller.read() as reader:
-        messages = dict.fromkeys(_locate(reader, typed) for typed in params.message_id)
+        publishes = {typed: _publish_spans(reader, typed) for typed in params.message_id}
+        messages = dict.fromkeys(_locate(reader, typed) for typed, spans in publishes.items() if not spans)
         count = sum(reader.step_count(*message) for message in messages)
         part = range(MAX_EXPORTED_STEPS_OF_ONE)
         if params.offset is not None:
@@ -87,7 +92,11 @@ def export(caller: Caller, params: SomeMessages) -> Export:
             raise ApiError(400, f"these messages have over {MAX_EXPORTED_STEPS:,} spans; export fewer")
         elif count > MAX_EXPORTED_STEPS_OF_ONE:
             raise ApiError(400, f"this message has {count:,} spans; export it in pages, with offset")
-        steps = [step for message in messages for step in reader.steps(*message, part)]
+        steps: list[Step | Publish] = [step for message in messages for step in reader.steps(*message, part)]
+        # `offset` counts a message's own spans, so its pages hold nothing else.
+        if params.offset is None:
+            origins = (span for message in messages for span in _origin_spans(reader, *message))
+            steps += dict.fromkeys(chain(*publishes.values(), origins))
     # As dictionaries, spans take five times the memory of their JSON.
     encoded: list[Any] = [
         msgspec.Raw(msgspec.json.encode(resource))
@@ -95,6 +104,16 @@ def export(caller: Caller, params: SomeMessages) -> Export:
         for resource in export_of(steps[start : start + _STEPS_PER_ENCODING]).resource_spans
     ]
     return Export(encoded)
+
+
+def _publish_spans(reader: Reader, typed: str) -> list[Publish]:
+    ids = id_readings(typed)
+    return [span for team in reader.teams for span in chain(*reader.publishes(team).by_id(ids).values())]
+
+
+def _origin_spans(reader: Reader, team: str, message_id: str) -> list[Publish]:
+    origin = origin_of(message_id, reader.records(team))
+    return reader.publishes(team).by_id([origin.id]).get(origin.id, []) if origin else []
 
 
 def _locate(reader: Reader, typed: str) -> tuple[str, str]:

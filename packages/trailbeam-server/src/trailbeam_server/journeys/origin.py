@@ -2,11 +2,19 @@
 
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.origin import Origin
+from trailbeam_server.timeline.response.view import Timeline
 
 from .linking import Linker
 from .nodes import LINKS, named
 from .reading import Records
 from .records import PublishRecord
+
+
+def add_origin(timeline: Timeline, records: Records) -> None:
+    """Gives a timeline its origin. A topic or bus made the send, so no record of it is then missing."""
+    if not timeline.send_observed and (origin := origin_of(timeline.message_id, records)):
+        timeline.origin = origin
+        timeline.notices = [each for each in timeline.notices if each.code != "send_not_observed"]
 
 
 def origin_of(message_id: str, records: Records) -> Origin | None:

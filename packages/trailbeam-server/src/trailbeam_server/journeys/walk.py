@@ -1,7 +1,7 @@
 """Collects the records of one journey into trees, starting from those that were asked for."""
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,12 +49,12 @@ class Walk:
         self.roots: list[Branch] = []
         self.truncated = False
         self._subscribers, self._room = Subscribers(self.linker), room
-        self._matched = dict.fromkeys(
-            sorted(_matching(start, records), key=lambda each: (-each.time, each.id))
-        )
+        matched, more = _matching(start, records)
+        self._matched = dict.fromkeys(matched)
         self._starts = deque(self._matched)
         while self._starts and not self.truncated:
             self._add_tree(self._starts.popleft())
+        self.truncated |= more
         self.roots = sorted(
             map(self._trimmed, self.roots), key=lambda each: (each.record.time, each.record.id)
         )
@@ -108,16 +108,27 @@ class Walk:
         return root.children[0]
 
 
-def _matching(start: Start, records: Records) -> Iterator[Record]:
+def _matching(start: Start, records: Records) -> tuple[list[Record], bool]:
+    """Returns the records that were asked for, latest first, and whether there may be more."""
     publishes = records.publishes(start.ids)
-    yield from publishes
-    yield from records.messages(start.ids)
+    found: list[Record] = [*publishes, *records.messages(start.ids)]
     for id_ in {*start.ids} - {each.id for each in publishes}:
-        yield from records.in_envelope(id_)
+        found += records.in_envelope(id_)
+    more = False
     for wanted in start.tag_values:
-        for record in records.linked(tag_link(wanted), MAX_WITH_VALUE if start.tag_key else MAX_NODES + 1):
-            if any(value == wanted and start.tag_key in (None, key) for key, value in record.tags):
-                yield record
+        for limit in (MAX_NODES + 1, MAX_WITH_VALUE):
+            with_value = records.linked(tag_link(wanted), limit)
+            tagged = [
+                each
+                for each in with_value
+                if any(value == wanted and start.tag_key in (None, key) for key, value in each.tags)
+            ]
+            if len(with_value) < limit or len(tagged) > MAX_NODES:
+                break
+        else:
+            more = True
+        found += tagged
+    return sorted(found, key=lambda each: (-each.time, each.id)), more
 
 
 def _sent_again(failed: Record, records: Records) -> Record | None:

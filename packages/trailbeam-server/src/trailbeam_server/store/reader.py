@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from sqlalchemy import Connection, select
 
 from trailbeam_server.journeys.answers import Journey
+from trailbeam_server.journeys.reading import Records
 from trailbeam_server.journeys.walk import Start
 from trailbeam_server.lists.filters import may_be_in_problem
 from trailbeam_server.lists.query import Cursor, MessageQuery, Page
@@ -27,7 +28,7 @@ from .messages.counters import UNPLACED_LOSSES, decode_counts
 from .messages.long_messages import MAX_READ_STEPS, read_steps
 from .problems.detail import detail_of
 from .problems.evaluation import RecentEvaluations, read_problems
-from .publishes.journeys import read_journey
+from .publishes.journeys import read_journey, records_of
 from .publishes.lookup import StoredPublishes
 from .queries.caveats import find_caveats
 from .queries.lists import list_messages
@@ -99,6 +100,10 @@ class Reader(Snapshot):
     def journey(self, start: Start) -> Journey | None:
         """Returns the journey of the records that match, or None if none does."""
         return read_journey(self, start)
+
+    def records(self, team: str) -> Records:
+        """Returns the team's messages and publishes, as the `journeys` package reads them."""
+        return records_of(self, team)
 
     def publishes(self, team: str) -> StoredPublishes:
         return StoredPublishes(self, team)

@@ -14,6 +14,7 @@ from .delivery_details import DeliveryDetail, delivery_details
 from .events import InferredEvent, StepEvent, events_of
 from .folding import Fold, folds_of, omitted_run
 from .notices import Notice, notices_of
+from .origin import Origin
 from .paging import chosen_events, omission_notice, runs_of
 from .status_display import NOT_RECORDED, StatusDisplay
 from .summary import Summary, summary_of
@@ -59,6 +60,7 @@ class Timeline(Summary):
     )  # where the next page starts, or the first if the ends of the timeline were given
     delivery_details: list[DeliveryDetail]
     order: Edges
+    origin: Origin | None = None  # the publish that it came from
 
 
 def timeline_of(

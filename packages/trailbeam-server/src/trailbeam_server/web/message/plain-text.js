@@ -50,6 +50,7 @@ export function timelineText(timeline, rows, url) {
   const lines = [
     `Message ${timeline.message_id} on ${timeline.source_queue}: ${timeline.display.label}`,
     ...(timeline.continued_as ? [`Continued as ${timeline.continued_as}`] : []),
+    ...(timeline.origin ? [timeline.origin.text] : []),
     ...timeline.tags.map(({ key, value }) => `${key}=${value}`),
     url,
     "",
