@@ -243,7 +243,7 @@ def test_of_the_risks_only_expiring_messages_are_announced_with_their_deadline(s
     assert check(3.1 * HOUR, 3.2 * HOUR) == ["opened"]
     assert webhook.accepted[-1]["text"].startswith(
         "Opened (risk) on orders: Messages expiring: 1 dead letter probably in orders-dlq; "
-        "it expires at 2025-11-13 06:13 UTC."
+        "it expires by 2025-11-13 06:13 UTC."
     )
     assert check(4.1 * HOUR) == ["resolved"]
     assert "the messages may have expired" in webhook.accepted[-1]["text"]

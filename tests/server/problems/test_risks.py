@@ -203,7 +203,7 @@ def test_a_standard_dead_letter_expires_by_its_send_and_a_fifo_one_by_its_move(s
     assert deadlines(3.01) == {"probable": iso(at(4 * DAY)), "seen": iso(at(4 * DAY))}
     assert deadlines(5.01) == {"probable.fifo": iso(at(6 * DAY + 30)), "seen.fifo": iso(at(6 * DAY + 1))}
     standard = risks(store, "messages_expiring", 3.5 * DAY)["probable"]
-    assert standard.title.endswith("1 dead letter probably in p-dlq; it expires at 2025-11-17 02:13 UTC")
+    assert standard.title.endswith("1 dead letter probably in p-dlq; it expires by 2025-11-17 02:13 UTC")
     assert standard.fixes == [Fix("p-dlq", "MessageRetentionPeriod", 1_209_600)]
     assert "may expire as early as" in risks(store, "messages_expiring", 5.5 * DAY)["seen.fifo"].title
 

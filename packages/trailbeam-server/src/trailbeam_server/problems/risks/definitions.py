@@ -34,17 +34,20 @@ def _messages_expiring(subject: Subject) -> Risk | None:
         if retention_s < MAX_RETENTION_S
     ]
     actions = [
-        "get a consumer to finish them" if each.what == "waiting" else f"redrive {each.holder.name}"
+        "get a consumer to finish them"
+        if each.what == "waiting"
+        else f"fix their cause and redrive {each.holder.name}"
         for each in groups
     ]
-    next_step = f"Before then, {listed(list(dict.fromkeys(actions)))}. "
+    next_step = f"Before the deadline, {listed(list(dict.fromkeys(actions)))}. "
     if fixes:
         names = listed([each.queue for each in fixes])
         next_step += f"To gain time, set MessageRetentionPeriod on {names} to {MAX_RETENTION_S} (14 days)."
     else:
         next_step += "SQS cannot keep them longer than the 14 days that are set."
     deadline = f"{iso(first.deadline)[:16].replace('T', ' ')} UTC"
-    when = f"may expire as early as {deadline}" if first.earliest_possible else f"expires at {deadline}"
+    # A message with neither a recorded send nor a SentTimestamp is at least as old as its first record.
+    when = f"may expire as early as {deadline}" if first.earliest_possible else f"expires by {deadline}"
     return Risk(
         f"{listed([_describe(each) for each in groups])}; {'it' if total == 1 else 'the first'} {when}",
         next_step,
@@ -113,7 +116,7 @@ def _mapping_disabled(subject: Subject) -> Risk | None:
     held = (
         f"AWS counts {counted(messages, 'message')}"
         if depth
-        else f"{counted(messages, 'recorded message is', 'recorded messages are')} not deleted"
+        else f"{counted(messages, 'message has', 'messages have')} no recorded delete"
     )
     which = "its only mapping" if len(mappings) == 1 else "each of its mappings"
     return Risk(

@@ -53,8 +53,8 @@ export function homePage({ signal }) {
       messages.length
         ? [
             openProblems(problems),
-            openRisks(risks),
             attention(health, report),
+            openRisks(risks),
             section(
               "Recent messages",
               link(href("/messages"), "All messages"),
@@ -77,7 +77,7 @@ function openProblems(list) {
   const anyIgnored = open.length < list.problems.length;
   const none = isConclusive(list)
     ? `No problem is open in what was recorded${anyIgnored ? ", apart from those that are ignored" : ""}.`
-    : "None found, but Trailbeam cannot tell that there is none: its records are not whole, or not recent.";
+    : "None found, but Trailbeam cannot tell that there is none: its records of messages are missing, not whole, or not recent.";
   return section(
     "Open problems",
     list.next_cursor && !anyIgnored
