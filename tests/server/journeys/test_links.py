@@ -152,6 +152,14 @@ def test_a_refusal_without_tags_and_a_call_without_an_answer_are_unknown(store):
 
 
 @pytest.mark.sqlite
+@pytest.mark.parametrize("envelope", [{"sns_message_id": "first attempt"}, {}])
+def test_a_refusal_after_an_attempt_that_got_through_is_not_lost(store, envelope):
+    put(store, published(0, None, attempts=2, **REFUSED, **order(1)))
+    put(store, *copy("m", 0, "billing", **envelope, **order(1)))
+    assert journey_in(store, order_id="o-1").work_status == "done"
+
+
+@pytest.mark.sqlite
 def test_a_common_tag_does_not_show_that_a_refusal_was_sent_again(store):
     tenant = {"tags": (("tenant", "acme"),)}
     refused = published(0, None, **REFUSED, **tenant)

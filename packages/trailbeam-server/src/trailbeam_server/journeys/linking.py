@@ -175,7 +175,7 @@ class Linker:
         return (
             isinstance(message, MessageRecord)
             and message.call is None
-            and not (publish.call and publish.call.result == "error")
+            and not (publish.call and publish.call.result == "error" and (publish.call.attempts or 1) == 1)
             and publish.began - MAX_COPY_LEAD <= message.time <= publish.time + MAX_COPY_DELAY
             and not any(each.topic.system == publish.destination.system for each in message.envelopes)
             and may_feed(publish, message.destination, self.context)

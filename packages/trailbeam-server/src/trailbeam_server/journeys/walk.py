@@ -12,7 +12,7 @@ from .answers import MAX_NODES
 from .linking import Linker, Parent
 from .missing import MissingCopy, Verdict
 from .reading import Records
-from .records import PublishRecord, Record, same_destination
+from .records import MessageRecord, PublishRecord, Record, same_destination
 from .subscribers import Subscribers
 from .subscriptions import Subscriber
 
@@ -93,7 +93,7 @@ class Walk:
         above = self.branches.get(parent.record.id) if parent else None
         branch = self.branches[record.id] = Branch(record, parent if above else None, record in self._matched)
         (above.children if above else self.roots).append(branch)
-        if record.failed and (again := _sent_again(record, self.records)):
+        if record.failed and (again := _sent_again(record, self.linker)):
             branch.sent_again = again
             self._starts.appendleft(again)
         return branch
@@ -102,6 +102,8 @@ class Walk:
         """Leaves out an unrecorded publish that would add nothing to its only copy."""
         unrecorded = isinstance(root.record, PublishRecord) and root.record.call is None
         if not unrecorded or root.missing or len(root.children) != 1:
+            return root
+        if any(each.sent_again is root.record for each in self.branches.values()):
             return root
         del self.branches[root.record.id]
         root.children[0].parent = None
@@ -131,15 +133,22 @@ def _matching(start: Start, records: Records) -> tuple[list[Record], bool]:
     return sorted(found, key=lambda each: (-each.time, each.id)), more
 
 
-def _sent_again(failed: Record, records: Records) -> Record | None:
+def _sent_again(failed: Record, linker: Linker) -> Record | None:
     """Returns the first later call that the same destination accepted, with all the failed one's tags."""
+    alike = [
+        other
+        for other in linker.records.sharing_a_rare_tag(failed)
+        if failed.business_tags <= other.business_tags
+    ]
+    # A publish that is not recorded, such as an attempt whose answer was lost, shows in its copies.
+    origins = [linker.origin_of(each) for each in alike if isinstance(each, MessageRecord)]
+    alike += [each.record for each in origins if each and each.record.call is None]
     accepted = [
         other
-        for other in records.sharing_a_rare_tag(failed)
+        for other in alike
         if not other.failed
         and same_destination(failed, other)
-        and failed.business_tags <= other.business_tags
-        # A message with no recorded send has SQS's time, which the sender's clock may be ahead of.
+        # Without a recorded call, its time is SQS's, which the sender's clock may be ahead of.
         and other.time >= failed.began - (0 if other.call else MAX_COPY_LEAD)
     ]
     return min(accepted, key=lambda each: (each.time, each.id), default=None)
