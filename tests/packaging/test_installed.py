@@ -73,6 +73,8 @@ def record_and_show(programs, folder, moto_url):
     options = {"cwd": folder, "env": os.environ | {"TRAILBEAM_ENDPOINT": f"http://127.0.0.1:{port}"}}
     with running([programs / "trailbeam", "serve", "--port", port], port, **options):
         message_id = run(programs / "python", "-c", PROGRAM, moto_url, f"installed-{port}", **options).strip()
+        options["env"] |= {"AWS_ENDPOINT_URL": moto_url}
+        assert "account" in run(programs / "trailbeam", "sync", "--queues", f"installed-{port}", **options)
         return run(programs / "trailbeam", "show", message_id, **options)
 
 

@@ -87,7 +87,7 @@ def test_without_a_limit_a_message_that_stopped_coming_back_may_be_a_dead_letter
     timeline = timeline_in(store, "a", at(900))
     assert timeline.answer.endswith("it has stopped coming back, so it may be in a dead-letter queue.")
     [notice] = [each for each in timeline.notices if each.code == "may_be_dead_lettered"]
-    assert "`trailbeam queues import`" in notice.message
+    assert "`trailbeam sync`" in notice.message
 
 
 def test_rows_count_failed_deliveries_by_version_and_lost_messages(store):

@@ -79,9 +79,7 @@ def consumer_stopped(queue: Queue, backlog: Backlog, pace: Pace, context: ReadCo
             f"Check that the event source mapping of {names} is enabled, and the function not throttled."
         )
         if facts.settings.mappings is None:
-            next_step += (
-                " If the mapping filters these messages out, import it with `trailbeam queues import`."
-            )
+            next_step += " If the mapping filters these messages out, `trailbeam sync` will show that."
     elif mappings or not facts.processes:
         next_step = (
             f"Check that {names} is running or, on Lambda, that its mapping is enabled and not throttled."

@@ -97,8 +97,8 @@ def _unseen_move(history: OrderedHistory) -> Iterator[Notice]:
         yield Notice(
             "may_be_dead_lettered",
             f"It has not come back for {duration(context.now - digest.last_seen)}, so it may be in a "
-            f"dead-letter queue. The receive limit of {digest.current_queue} would tell: give it with "
-            "`trailbeam queues import`, or look for this ID in the queue that its RedrivePolicy names.",
+            f"dead-letter queue. The receive limit of {digest.current_queue} would tell: read it with "
+            "`trailbeam sync`, or look for this ID in the queue that its RedrivePolicy names.",
         )
     rule = stuck_rule(digest, context)
     if rule is None or rule.reason != "dead_lettered" or digest.in_dead_letter_queue:
