@@ -87,6 +87,14 @@ def test_a_client_over_stdio_gets_from_a_business_key_to_a_finding(server_url, r
     assert "left_out" not in reply
 
 
+def test_a_pasted_value_finds_its_journey_and_the_agent_learns_that_it_is_looser(agent, record, queue):
+    message_id = record(send(0), tags=(("order_id", queue),))
+    result = agent.execute("journey", {"q": f'"order_id": "{queue.upper()}",'})["result"]
+    assert [node["id"] for node in result["nodes"]] == [message_id]
+    assert (result["match"]["exact"], "looser match" in result["match"]["message"]) == (False, True)
+    assert "does not show that it was never sent" in agent.refusal("journey", {"q": f"{queue}-x"})
+
+
 @pytest.mark.sqlite
 def test_a_client_gets_from_an_alarm_to_the_bugs_their_release_and_their_counts_in_two_calls(store):
     bugs = {

@@ -173,7 +173,10 @@ def test_a_server_that_keeps_no_traces_says_what_it_ignored_and_names_the_flag(p
         page.goto("about:blank")
 
 
-def test_search_finds_a_trace_by_its_id_as_it_is_pasted_and_by_a_business_key(page, api, store):
+def test_search_finds_a_trace_by_its_id_as_it_is_pasted_and_by_a_business_key(
+    page, api, store, expected_errors
+):
+    expected_errors.append("404")  # a tag that only a trace has, has no journey
     own = trace_id("old")
     tagged = [request(name, attributes={"trailbeam.tag.order_id": name}) for name in ("o-1", "o-2")]
     post_spans(api, request("old", -40 * DAY), *tagged)

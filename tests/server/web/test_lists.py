@@ -158,13 +158,16 @@ def test_search_takes_a_key_or_an_id_as_it_is_pasted(page, store, url):
         page.keyboard.press("Enter")
         expect(page).to_have_url(f"{url}/messages/m%2F7%3F")
         expect(page.locator(".message-id")).to_have_text("m/7?")
+        expect(page.locator(".looser")).to_have_count(int(typed in ('"o-7"', "order_id: o-7")))
         page.go_back()
 
 
-def test_a_key_that_several_messages_share_lists_them(page, store, url):
+def test_a_key_that_several_messages_share_opens_their_journey_which_leads_to_their_list(page, store, url):
     tagged = {"tags": (("tenant", "acme"),)}
     put(store, *uneventful("a", **tagged), *uneventful("b", 5, **tagged), *uneventful("c"))
     page.goto(f"{url}/search?q=acme")
+    expect(page.locator(".stop")).to_have_count(2)
+    page.get_by_role("link", name="List the messages").click()
     expect(ids(page)).to_have_text(["b", "a"])
 
 

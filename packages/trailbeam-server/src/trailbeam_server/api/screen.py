@@ -26,6 +26,7 @@ FOLDER = Path(__file__).parent.parent / "web"
 PAGES = (
     "/",
     "/search",
+    "/journey",
     "/problems",
     "/problems/{id:any_text}",
     "/messages",

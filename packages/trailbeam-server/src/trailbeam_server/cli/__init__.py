@@ -19,6 +19,7 @@ COMMANDS = {
     "problems": "commands.problems:problems",
     "check": "commands.problems:check",
     "show": "commands.show:show",
+    "journey": "commands.journey:journey",
     "find": "commands.lists:find",
     "stuck": "commands.lists:stuck",
     "duplicates": "commands.lists:duplicates",

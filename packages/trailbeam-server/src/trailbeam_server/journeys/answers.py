@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trailbeam_server.search.answers import Match
 from trailbeam_server.timeline.findings.definition import Certainty
 from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.labels import Display
@@ -63,3 +64,4 @@ class Journey(Struct, kw_only=True):
     caveats: list[Caveat]
     nodes: list[Node]  # depth first, so each follows its parent
     truncated: bool  # more nodes exist than are given
+    match: Match | None = None  # how the ID or tag that was asked for was understood

@@ -9,6 +9,7 @@ import { tracesPage } from "./explore/traces.js";
 import { homePage } from "./home/page.js";
 import { recordsPage } from "./home/records.js";
 import { searchPage } from "./home/search.js";
+import { journeyPage } from "./journey/page.js";
 import { duplicatesPage, messagesPage } from "./lists/pages.js";
 import { stuckPage } from "./lists/stuck.js";
 import { messagePage } from "./message/page.js";
@@ -50,6 +51,7 @@ const PAGES = [
   { path: "/insights/databases", page: databasesPage, under: "/traces" },
   { path: "/insights/queues", page: messagingPage, under: "/traces" },
   { path: "/map", page: mapPage, menu: "Map" },
+  { path: "/journey", page: journeyPage, under: "/messages" },
   { path: "/search", page: searchPage },
   { path: "/records", page: recordsPage },
 ];

@@ -1,5 +1,6 @@
 """`trailbeam find`, `stuck` and `duplicates`."""
 
+import shlex
 from collections import Counter, defaultdict
 from typing import Annotated
 
@@ -9,10 +10,11 @@ from trailbeam_server.lists.repeated_work import answer_about
 from trailbeam_server.timeline.response.labels import STUCK_GROUPS, STUCK_REASONS, stuck_filters
 
 from .. import options
-from ..client import DEFAULT_ENDPOINT, MAX_PAGE, Client, CsvRows, Json
+from ..client import DEFAULT_ENDPOINT, MAX_PAGE, Client, CsvRows, Json, Refusal
 from ..filter_options import with_filters
 from ..render.caveats import print_caveats
 from ..render.formats import check_one_format, print_csv, print_json
+from ..render.journeys import print_journey
 from ..render.summaries import print_summaries
 from ..render.text import Console, ago, count, remark, seconds
 from ..searching import print_match, tag_hashes
@@ -75,7 +77,32 @@ def find(
         if as_csv:
             print_csv_list(client.csv_listing("/api/messages", asked, most))
             return
-        _print_list(client.messages("/api/messages", asked, most), as_json, "No message matches.")
+        answer = client.messages("/api/messages", asked, most)
+        if value and not as_json and answer["match"]["found"] and filters.keys() <= {"tag_key"}:
+            _print_found(client, answer, asked)
+        else:
+            _print_list(answer, as_json, "No message matches.")
+
+
+def _print_found(client: Client, answer: Json, asked: Json) -> None:
+    """Prints a search's messages, and what their list cannot show: a publish, or a copy that is missing."""
+    try:
+        journey = None if answer["more"] else client.get("/api/journey", asked)
+    except Refusal as refusal:
+        if refusal.status not in (400, 404):
+            raise
+        journey = None
+    console, match, typed = Console(), answer["match"], shlex.quote(asked["q"].strip())
+    if journey and not answer["messages"]:
+        print_match(console, match)
+        print_journey(console, journey, everything=False)
+        return
+    traces = f"get {match['trace_id']}" if match["trace_stored"] else f"list {typed}"
+    _print_list(answer, False, f"No message has it. For its traces: trailbeam traces {traces}")
+    if journey and any(node["type"] in ("publish", "missing") for node in journey["nodes"]):
+        console.line()
+        console.paragraph(journey["answer"], "bold")
+        console.paragraph(f"For the whole tree: trailbeam journey {typed}", "dim")
 
 
 @with_filters("duplicates")

@@ -24,6 +24,9 @@ def _print_heading(console: Console, timeline: Json) -> None:
     # Stock spans show no deliveries, so "0 deliveries" would mislead.
     if timeline["deliveries"] or not any(event["type"] == "observed" for event in timeline["events"]):
         status += f"; {deliveries_of(timeline)}"
+    has_journey = not timeline["send_observed"] or any(
+        each["reason"] != "same_invocation" for each in timeline["related"]
+    )
     console.paragraph(timeline["answer"], "bold")
     console.line()
     for label, text, style in (
@@ -31,6 +34,7 @@ def _print_heading(console: Console, timeline: Json) -> None:
         ("Queue", f"{route} ({place})" if place else route, ""),
         ("Status", status, TONES[timeline["display"]["tone"]]),
         ("Problem", timeline["problem_id"] and f"trailbeam problems {timeline['problem_id']}", ""),
+        ("Journey", has_journey and f"trailbeam journey {shlex.quote(timeline['message_id'])}", ""),
         ("Tags", " ".join(tags_of(timeline)), ""),
     ):
         if text:

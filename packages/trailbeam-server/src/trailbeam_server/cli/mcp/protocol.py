@@ -19,7 +19,9 @@ Trailbeam says what happened to an Amazon SQS message, and why. It is read-only.
 From an alarm about a queue or its DLQ: execute `problems` with queue, for each cause, its release and counts.
 Then `problem` with id gives examples and tags.
 An empty list is no all-clear if it has `caveats`, or if `records_match` or `exact` is false.
-From a business key such as an order ID: execute `messages` with tag_value, then `timeline` with id.
+From a business key such as an order ID, or any pasted ID or URL: execute `journey` with q, for every queue
+that it reached or missed. `messages` with q lists its messages. Then `timeline` with a message's id.
+If `match.exact` is false, say that the match is looser, as `match.message` does.
 A timeline's `answer` and `findings` give the cause. Report a finding's `certainty`: `possible` is not proven.
 Its delivery_details[].call_trees show what the handler did: `trace_errors`, `trace_steps`, `trace_values`.
 With no key, start from `problems`, `queues` or `traces`. Times may be ISO 8601 or ages such as 2h.

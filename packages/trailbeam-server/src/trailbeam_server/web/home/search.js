@@ -1,28 +1,28 @@
-/** The search box, which takes a message ID, a trace ID or a business key. */
+/** The search box, and the page that opens what it finds. The server decides what the typed text means. */
 
-import { ApiError, get, timelinePath } from "../api.js";
-import { ALL_TIME, containsTraceId } from "../explore/selection.js";
-import { totalOf, traceTable } from "../explore/traces.js";
+import { get } from "../api.js";
+import { findJourney } from "../journey/links.js";
 import { drawPage, loadPage } from "../lists/paging.js";
 import { messageUrl } from "../lists/summary.js";
-import { unknownMessage } from "../message/unknown.js";
-import { h, link, setTitle } from "../parts/dom.js";
+import { looserNote, notFound } from "../message/unknown.js";
+import { caveatNotes } from "../parts/caveats.js";
+import { byId, h, setTitle } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { section } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { traceHref } from "../parts/spans.js";
-import { state } from "../parts/placeholders.js";
+import { state, whichTeam } from "../parts/placeholders.js";
 import { go, href } from "../router.js";
+import { taggedTraces, tracesSection } from "./tagged-traces.js";
 
-/** @import {TraceList} from "#api" */
-/** @import {Params, PageRequest} from "../router.js" */
-/** @import {MessageList} from "#api" */
-/** @typedef {{page: MessageList, list: TraceList, filters: Params}} Found */
-
-const MAX_TRACES = 10;
-/** Long enough for an X-Ray header with its parent and flags. */
-const MAX_TRACE_ID_LENGTH = 256;
-const SQS_ID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/i;
+/** @import {MessageList, TraceList} from "#api" */
+/** @import {PageRequest} from "../router.js" */
+/**
+ * @typedef {object} Found
+ * @property {MessageList} page
+ * @property {TraceList | null} [traces]
+ * @property {string} [url] the page to open instead of listing these
+ */
 
 /** @param {{large?: boolean, value?: string}} [options] */
 export function searchBox({ large = false, value = "" } = {}) {
@@ -54,92 +54,49 @@ export function searchBox({ large = false, value = "" } = {}) {
   );
 }
 
-/** @param {string} typed @param {AbortSignal} signal @returns {Promise<string | null>} */
-async function urlById(typed, signal) {
-  try {
-    const { message_id: id, team } = await get(timelinePath(typed), {}, signal);
-    return messageUrl(id, team);
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    if (error.status === 404) return null;
-    // The ID is in two teams, and the message's own page offers the choice.
-    if (error.status === 400) return href(`/messages/${encodeURIComponent(typed)}`);
-    throw error;
-  }
-}
-
-/**
- * Returns the tag filters to try for the typed text. A value may contain `=`, so it is tried whole first.
- * @param {string} typed @returns {Params[]}
- */
-function tagSearches(typed) {
-  const bare = typed.replace(/^(["'`])(.+)\1$/, "$2");
-  const [, key, value] = /^([^=:]+?)\s*[=:]\s*["']?(.+?)["']?$/.exec(typed) ?? [];
-  return [
-    ...[...new Set([typed, bare])].map((each) => ({ tag_value: each })),
-    ...(key ? [{ tag_key: key, tag_value: value }] : []),
-  ];
-}
-
-/**
- * @param {string} typed @param {string} cursor @param {AbortSignal} signal @returns {Promise<Found | null>}
- */
-async function byTag(typed, cursor, signal) {
-  for (const filters of tagSearches(typed)) {
-    /** @type {[MessageList, TraceList]} */
-    const [page, list] = await Promise.all([
-      loadPage("/api/messages", { ...filters, cursor }, signal),
-      get("/api/traces", { ...filters, limit: MAX_TRACES }, signal),
-    ]);
-    if (page.messages.length || page.next_cursor || list.traces.length) return { page, list, filters };
-  }
-  return null;
-}
-
-/** @param {string} typed @param {AbortSignal} signal @returns {Promise<string | null>} */
-async function urlOfTrace(typed, signal) {
-  // Older tracers have IDs of 64 bits.
-  const q = /^[0-9a-f]{16}$/i.test(typed) ? typed.padStart(32, "0") : typed;
-  if (!containsTraceId(q) || q.length > MAX_TRACE_ID_LENGTH) return null;
+/** @param {string} id @param {AbortSignal} signal */
+async function urlOfTrace(id, signal) {
   /** @type {TraceList} */
-  const { traces } = await get("/api/traces", { q }, signal);
-  // The server also searches names for the text, so only traces with this very ID are kept.
-  const named = traces.filter(({ trace_id: id }) => q.toLowerCase().replaceAll("-", "").includes(id));
-  if (named.length > 1) return href("/traces", { trace_id: named[0].trace_id });
-  return named.length ? traceHref(named[0].trace_id, named[0].team) : null;
+  const { traces } = await get("/api/traces", { trace_id: id }, signal);
+  return traces.length === 1 ? traceHref(id, traces[0].team) : href("/traces", { trace_id: id });
 }
 
-/**
- * @param {string} typed @param {string} cursor @param {AbortSignal} signal
- * @returns {Promise<string | Found | null>} a URL if just one thing matches
- */
-async function find(typed, cursor, signal) {
-  const found =
-    (await urlOfTrace(typed, signal)) ??
-    (SQS_ID.test(typed)
-      ? ((await urlById(typed, signal)) ?? (await byTag(typed, cursor, signal)))
-      : ((await byTag(typed, cursor, signal)) ?? (await urlById(typed, signal))));
-  if (!found || typeof found === "string") return found;
+/** @param {string} q @param {string} cursor @param {AbortSignal} signal @returns {Promise<Found>} */
+async function find(q, cursor, signal) {
+  const page = await loadPage("/api/messages", { q, cursor }, signal);
+  const { match, messages } = page;
+  if (!match?.found) return { page };
+  if (match.trace_stored && match.trace_id) return { page, url: await urlOfTrace(match.trace_id, signal) };
+  const [journey, traces] = await Promise.all([findJourney({ q }, signal), taggedTraces(match, signal)]);
+  const nodes = journey?.nodes ?? [];
+  // A publish has no page of its own, so even a lone one opens as a journey.
+  if (nodes.length > 1 || nodes[0]?.type === "publish") return { page, url: href("/journey", { q }) };
   const urls = [
-    ...found.page.messages.map(({ message_id: id, team }) => messageUrl(id, team)),
-    ...found.list.traces.map(({ trace_id: id, team }) => traceHref(id, team)),
+    ...messages.map(({ message_id: id, team }) => messageUrl(id, team)),
+    ...(traces?.traces ?? []).map(({ trace_id: id, team }) => traceHref(id, team)),
   ];
-  return urls.length === 1 && !(cursor || found.page.next_cursor || found.list.next_cursor) ? urls[0] : found;
+  return urls.length === 1 && !cursor ? { page, url: urls[0] } : { page, traces };
 }
 
-/** @param {string} typed @param {Found} found */
-function taggedWith(typed, { page, list, filters }) {
+/** @param {Found} found */
+function draw({ page, traces = null, url }) {
+  const note = looserNote(page.match);
+  if (url) {
+    go(url, { replace: true });
+    // A journey's page has the same note from its own search.
+    if (note && !url.startsWith("/journey")) byId("page").prepend(note);
+    return null;
+  }
   const messages = drawPage("Messages found", page, null);
-  const everyTrace = href("/traces", { ...filters, from: ALL_TIME });
+  const listed = tracesSection(traces, page.match);
   return [
-    messages &&
-      section(["Messages with the key ", h("code", typed)], "Latest activity first", h("div.live", messages)),
-    list.traces.length > 0 &&
-      section(
-        ["Traces with the key ", h("code", typed)],
-        link(everyTrace, list.next_cursor ? `${totalOf(list)}: see them all` : "Filter these traces"),
-        traceTable("Traces found", list.traces),
-      ),
+    note,
+    caveatNotes(page.caveats),
+    messages && section("Messages", "Latest activity first", h("div.live", messages)),
+    listed,
+    !messages &&
+      !listed &&
+      (notFound(page.match) ?? state("search", "Nothing matches", "Try the value without its key.")),
   ];
 }
 
@@ -147,17 +104,15 @@ function taggedWith(typed, { page, list, filters }) {
 export function searchPage({ params, signal }) {
   const typed = params.q?.trim();
   setTitle(typed ? `Search for ${typed}` : "Search");
-  /** @param {string | Found | null} found */
-  function draw(found) {
-    if (found === null) return unknownMessage("Nothing is recorded under this ID or key", typed);
-    if (typeof found !== "string") return taggedWith(typed, found);
-    go(found, { replace: true });
-    return null;
-  }
   return [
     h("div.hero", h("h1", "Find a message or a trace"), searchBox({ large: true, value: typed })),
     typed
-      ? live(signal, () => find(typed, params.cursor, signal), draw)
+      ? live(
+          signal,
+          () => find(typed, params.cursor, signal),
+          draw,
+          (error) => whichTeam("message", error),
+        )
       : state(
           "search",
           "What are you looking for?",

@@ -1,6 +1,7 @@
 /** Pages of a list of messages, and the whole list as a file. */
 
 import { get, getCsv } from "../api.js";
+import { looserNote, notFound } from "../message/unknown.js";
 import { caveatNotes, noneFound, unknownQueue } from "../parts/caveats.js";
 import { button } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
@@ -56,16 +57,17 @@ export function drawList(name, page, title, advice) {
   return (
     (!page.messages.length && unknownQueue(page.caveats)) || [
       caveatNotes(page.caveats, { queue: queue ?? current ?? source, region, account }),
-      drawPage(name, page, noneFound(page.caveats, title, advice)),
+      looserNote(page.match),
+      drawPage(name, page, notFound(page.match) || noneFound(page.caveats, title, advice)),
     ]
   );
 }
 
 /**
  * Draws a button that saves every page of a list as one CSV file.
- * @param {string} path @param {Params} params @param {AbortSignal} signal
+ * @param {string} path @param {Params} params @param {AbortSignal} signal @param {string} [noun] of a row
  */
-export function csvButton(path, params, signal) {
+export function csvButton(path, params, signal, noun = "message") {
   let saving = false;
   async function save() {
     const rows = [];
@@ -74,22 +76,21 @@ export function csvButton(path, params, signal) {
     let heading;
     let doubted = false;
     do {
-      showToast(`Collecting messages… ${number(rows.length)}`);
+      showToast(`Collecting ${noun}s… ${number(rows.length)}`);
       const { lines, next, hasCaveats } = await getCsv(path, { ...params, cursor, limit: 1000 }, signal);
       heading = lines[0];
       doubted ||= hasCaveats;
       rows.push(...lines.slice(1));
       cursor = next;
     } while (cursor && rows.length < MAX_CSV_ROWS);
-    if (!rows.length) return flashToast("There are no messages to save.");
+    if (!rows.length) return flashToast(`There are no ${noun}s to save.`);
     const name = `trailbeam-${path.split("/").pop()}${cursor ? "-partial" : ""}.csv`;
     // Excel reads a file as UTF-8 only if it starts with a byte order mark.
     download(name, "text/csv", ["\ufeff", heading, ...rows]);
     if (cursor)
-      showToast(`Saved only the first ${number(rows.length)} messages. Narrow the filters to get the rest.`);
-    else if (doubted)
-      showToast(`Saved ${count(rows.length, "message")}. Some may be missing from this list.`);
-    else flashToast(`Saved ${count(rows.length, "message")}.`);
+      showToast(`Saved only the first ${number(rows.length)} ${noun}s. Narrow the filters to get the rest.`);
+    else if (doubted) showToast(`Saved ${count(rows.length, noun)}. Some may be missing from this list.`);
+    else flashToast(`Saved ${count(rows.length, noun)}.`);
   }
   return button([icon("receive"), "Download CSV"], () => {
     if (saving) return;

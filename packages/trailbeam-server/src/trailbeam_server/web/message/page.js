@@ -1,6 +1,7 @@
 /** The page of one message: the answer, then the findings, then the recorded steps. */
 
 import { get, server, timelinePath } from "../api.js";
+import { journeyUrl } from "../journey/links.js";
 import { statusBadge } from "../lists/status.js";
 import { messageLink, messageUrl, queueLink, statusCell } from "../lists/summary.js";
 import { button, fill, h, joined, link, setTitle } from "../parts/dom.js";
@@ -41,8 +42,7 @@ export function messagePage({ name: id, params, signal }) {
         signal,
       ),
     draw,
-    (error) =>
-      error.status === 404 ? unknownMessage("No message has this ID", id, true) : whichTeam("message", error),
+    (error) => (error.status === 404 ? unknownMessage(id) : whichTeam("message", error)),
   );
 }
 
@@ -125,6 +125,7 @@ function head(timeline, rows) {
       ),
       timeline.problem_id &&
         h("a.arrow-link", { href: problemUrl(timeline.problem_id, team) }, "See its problem", icon("next")),
+      h("a.arrow-link", { href: journeyUrl({ id }, team) }, "See its journey", icon("next")),
       detail && h("span", capitalized(detail)),
       next && h("span.way-back", "Continued as ", messageLink(next, team)),
       original && h("span.way-back", "Probably redriven from ", messageLink(original.message_id, team)),

@@ -220,7 +220,13 @@ function recordedFacts(step, style) {
           ", ",
         ),
     ],
-    ["Trace ID", code(step.span.trace_id)],
+    // Outside a trace the SDK makes up an ID, which leads nowhere.
+    [
+      "Trace ID",
+      step.span.parent_span_id || step.type === "observed"
+        ? code(step.span.trace_id)
+        : "None: not made inside a trace",
+    ],
     ["Span ID", code(step.span.span_id)],
   ]);
 }

@@ -1,49 +1,54 @@
-/** What to try when a message cannot be found. */
+/** What a page says when a search found only a looser match, or nothing. */
 
 import { server } from "../api.js";
-import { containsTraceId } from "../explore/selection.js";
 import { h, link } from "../parts/dom.js";
+import { icon } from "../parts/icons.js";
 import { state } from "../parts/placeholders.js";
 import { hrefWith, currentParams, href } from "../router.js";
 
-/**
- * @param {string} title @param {string} typed @param {boolean} [asId] it has not been tried as a business key
- */
-export function unknownMessage(title, typed, asId = false) {
+/** @import {Match} from "#api" */
+/** @import {Child} from "../parts/dom.js" */
+
+/** @param {Match | null | undefined} match */
+export function looserNote(match) {
+  return (
+    match?.found && match.message && h("p.callout.info.looser", icon("search"), h("span", match.message))
+  );
+}
+
+/** Says what was searched in vain, and what to try. Returns null if something was found. @param {Match | null} match */
+export function notFound(match) {
+  return match && !match.found ? nothing("Nothing matches", match.message, match.advice) : null;
+}
+
+/** @param {string} id */
+export function unknownMessage(id) {
+  return nothing("No message has this ID", h("code", id), [
+    ["If this is a business key or another ID, ", link(href("/search", { q: id }), "search for it"), "."],
+    "Its programs may not be recorded, or its records may be lost or past retention.",
+  ]);
+}
+
+/** @param {string} title @param {Child} searched @param {Child[]} advice */
+function nothing(title, searched, advice) {
   const { team } = currentParams();
   return state(
     "search",
     title,
-    h("code", typed),
+    searched,
     h(
       "ul",
-      asId
-        ? h("li", "If this is a business key, ", link(href("/search", { q: typed }), "search for it"), ".")
-        : h(
-            "li",
-            "A business key must match in full, and is known only if the program tags it, as with ",
-            h("code", "trailbeam.tag()"),
-            ".",
-          ),
       team &&
         server.teams.length > 1 &&
         h("li", `Only the team ${team} was searched. `, link(hrefWith({ team: null }), "Try all teams"), "."),
-      !asId &&
-        containsTraceId(typed) &&
-        h(
-          "li",
-          "An OpenTelemetry trace is stored only if it was sampled, and the server has ",
-          h("code.flag", "--keep-traces"),
-          ".",
-        ),
-      h("li", "If the message is new, wait: this page keeps looking."),
+      advice.map((each) => h("li", each)),
       h(
         "li",
-        "Its programs may not be recorded, or its records may be lost or past retention. See ",
+        "See ",
         link(href("/queues"), "which queues are recorded"),
         " and ",
         link(href("/records"), "what was lost"),
-        ".",
+        ". If it is new, wait: this page keeps looking.",
       ),
     ),
   );

@@ -133,7 +133,9 @@ function stuckNow(queue, probable, doubted) {
     h(
       "div.status-counts",
       counts,
-      queue.display.waiting_publishes?.map((text) => h("p.status-count.info", icon("info"), capitalized(text))),
+      queue.display.waiting_publishes?.map((text) =>
+        h("p.status-count.info", icon("info"), capitalized(text)),
+      ),
       !counts.length &&
         !queue.waiting_publishes &&
         h(
