@@ -164,7 +164,8 @@ def test_a_common_tag_does_not_show_that_a_refusal_was_sent_again(store):
     tenant = {"tags": (("tenant", "acme"),)}
     refused = published(0, None, **REFUSED, **tenant)
     put(store, refused, *(published(1 + n, f"p{n}", **tenant) for n in range(60)))
-    assert shape(journey_in(store, refused.id)) == [(0, TOPIC, None, "lost")]
+    [node] = journey_in(store, refused.id).nodes
+    assert (node.work_status, "too common" in node.reason) == ("lost", True)
 
 
 def test_a_journey_that_is_cut_keeps_what_was_asked_for_and_is_not_called_done(store):

@@ -197,8 +197,10 @@ class _Builder:
             reason += f" {'An earlier attempt' if refused else 'It'} may have got through."
         if again := branch.sent_again:
             reason += f" A {noun} with the same tags was accepted as {again.id}, and {WORK_STATUS[status]}."
+        elif self._walk.records.has_rare_tag(record):
+            reason += f" No later {noun} to {where} is recorded with the same tags."
         elif record.business_tags:
-            reason += f" No later {noun} to {where} is recorded with the same tags, of which one is rare."
+            reason += " Its tags are too common to show that it was sent again."
         else:
             reason += " It has no tags, so nothing shows whether it was sent again."
         node = self._node(

@@ -75,6 +75,9 @@ class Records:
             == {key for key, _ in tags & other.business_tags}
         ]
 
+    def has_rare_tag(self, record: Record) -> bool:
+        return any(self._with_rare_value(value) for _, value in sorted(record.business_tags)[:MAX_TAGS_TRIED])
+
     def _with_rare_value(self, value: str) -> list[Record]:
         if value not in self._by_tag:
             link, limit = tag_link(value), MAX_WITH_RARE_TAG + 1
