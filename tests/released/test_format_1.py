@@ -3,6 +3,7 @@
 Answers may gain fields, and their wording and findings may improve. What was recorded may not change.
 """
 
+import json
 import re
 
 import pytest
@@ -124,6 +125,9 @@ def test_released_wrappers_faults_are_still_understood(api):
 
 def test_traces_keep_their_spans_calls_values_and_logs(api):
     for path, then, now in answer_pairs(api, r"/api/(traces|insights|service-map).*"):
+        if path.startswith("/api/insights/queues"):
+            # Python's spelling of SQS now counts with the other languages'.
+            then = json.loads(json.dumps(then).replace('"aws.sqs"', '"aws_sqs"'))
         assert_kept(then, now, path)
 
 

@@ -14,6 +14,7 @@ from tests.support.journeys import (
     subscribed,
 )
 from tests.support.steps import at, body
+from tests.support.stock import java, put_stock
 from tests.support.stores import put, status
 from trailbeam_server.timeline.model.aws_facts import Pipe, Rule, Subscription
 from trailbeam_server.timeline.model.step import Queue
@@ -78,6 +79,15 @@ def test_without_any_part_of_the_evidence_a_copy_is_not_lost(store, lacking, say
     node = missing(store)
     assert (node.reason_code, node.work_status, problems(store)) == ("no_copy", "unknown", [])
     assert says in node.reason
+
+
+@pytest.mark.sqlite
+def test_a_copy_that_a_stock_consumer_may_have_taken_is_not_lost(store):
+    never_arrived(store)
+    put_stock(store, java("process", "another message", 20, "shipping", service="labels"))
+    node = missing(store)
+    assert (node.reason_code, node.work_status, problems(store)) == ("not_observable", "unknown", [])
+    assert "consumed by labels" in node.reason
 
 
 def on_shipping(kind, time, **fields):

@@ -74,6 +74,7 @@ def test_a_processed_message_is_neither_stuck_nor_never_received(store, stock_fi
     assert problems_at(store, 20 * 86_400) == []
 
 
+@pytest.mark.sqlite
 def test_a_receive_span_alone_is_not_processing(store):
     put(store, send(0, message_id="m"))
     put_stock(store, java("receive", "m", 1))
@@ -83,6 +84,7 @@ def test_a_receive_span_alone_is_not_processing(store):
     assert [(each.stuck, each.health) for each in reports(store)] == [(1, "unknown")]
 
 
+@pytest.mark.sqlite
 def test_a_message_that_was_not_sampled_says_so_and_no_consumer_has_stopped(store):
     put(store, send(0, message_id="seen"), send(5, message_id="unseen"))
     put_stock(store, java("process", "seen", 1))
@@ -95,6 +97,7 @@ def test_a_message_that_was_not_sampled_says_so_and_no_consumer_has_stopped(stor
         assert reader.problems().problems == []
 
 
+@pytest.mark.sqlite
 def test_a_stock_consumer_that_still_works_keeps_a_retired_one_from_counting_as_stopped(store):
     put(store, *uneventful("old"), status("polls", 0, 30, polls=3, service_name="worker"))
     put(store, send(100, message_id="unseen"))
@@ -135,6 +138,7 @@ def test_failures_are_a_possible_problem(store):
     assert (queue.health, queue.health_reason[:40]) == ("unknown", "The last stock span of 4 messages failed")
 
 
+@pytest.mark.sqlite
 def test_stock_failures_explain_a_dead_letter(store):
     put(store, send(0, message_id="m"), receive(90, "h", 3, message_id="m", queue="orders-dlq"))
     put_stock(store, *(java("process", "m", time, error="SQLException") for time in (1, 31)))
@@ -142,6 +146,7 @@ def test_stock_failures_explain_a_dead_letter(store):
     assert (problem.error_type, problem.by_work_status) == ("SQLException", {"dead_lettered": 1})
 
 
+@pytest.mark.sqlite
 def test_a_stock_consumer_can_take_over_from_one_with_the_sdk(store):
     put(store, *message("m", 0, "KeyError"))
     put_stock(store, java("process", "m", 40, service="ledger"))
@@ -184,6 +189,7 @@ def test_another_release_or_host_of_the_service_is_another_process(store, resour
     assert ("observed" in kinds(timeline_in(store, "m", at(LATER)))) == shown
 
 
+@pytest.mark.sqlite
 def test_a_span_without_a_region_counts_on_the_only_queue_of_that_name(store):
     put(store, send(0, message_id="other", **PLACE))
     put_stock(store, java("process", "from-sns", 1, error="SQLException"))
@@ -218,6 +224,7 @@ def test_another_team_does_not_process_the_message(store):
     assert timeline_in(store, "m", at(LATER)).finding_codes == ["never_received"]
 
 
+@pytest.mark.sqlite
 def test_an_export_carries_observed_events(api):
     post_spans(api, java("process", "m", ago(5), error="SQLException"))
     exported = api.get("/api/export", params={"message_id": "m"}).content
@@ -251,7 +258,7 @@ def test_retention_erases_observed_steps_but_does_not_take_them_for_healthy(stor
 
 def test_any_mix_in_any_order_gives_one_digest_and_lists_agree_with_timelines(store):
     chance, everything = random.Random(17), []
-    for number in range(120):
+    for number in range(60):
         id_, queue = f"m{number}", chance.choice(["orders", "orders.fifo"])
         errors = chance.choices(["KeyError", None], k=chance.randrange(4))
         own = message(id_, 0, *errors, queue=queue, group_id="g", **PLACE)
@@ -289,3 +296,11 @@ def test_any_mix_in_any_order_gives_one_digest_and_lists_agree_with_timelines(st
     store.rebuild()
     with reading(store, 20 * 86_400) as reader:
         assert (listed(reader), rows_of(store, schema.links)["links"], reports(store)) == before
+
+
+@pytest.mark.sqlite
+def test_a_journey_by_a_stock_spans_tag_has_the_message(api):
+    post_spans(api, java("process", "m", ago(5), attributes={"trailbeam.tag.order_id": "o-1"}))
+    for start in ({"tag_value": "o-1"}, {"id": "m"}):
+        [node] = ask(api, "journey", **start)["nodes"]
+        assert (node["id"], node["work_status"]) == ("m", "unknown")

@@ -29,6 +29,8 @@ WORK_STATUS_OF: dict[MissingReason, WorkStatus] = {
 MAX_REORDERING = 60 * SECOND
 # So many of the topic's next publishes, and as many of its latest, are searched for a copy.
 _LATER_PUBLISHES = 10
+# Stock spans are sampled, so a consumer may still be at work this long after its last one.
+_MAX_UNSAMPLED = 86_400 * SECOND
 _SAME_KEY = "Give the publisher and the consumer the same TRAILBEAM_HASH_KEY"
 
 
@@ -80,6 +82,11 @@ class MissingCopy:
 
     def _not_observable(self) -> str | None:
         name, publish = self._name, self._publish
+        if stock := self._stock_consumers():
+            return (
+                f"{name} is consumed by {listed(stock)}, whose stock spans do not name the publish, "
+                "so a copy cannot be recognised. Record the same tag in the publisher and on those spans."
+            )
         if not self._facts.consumers:
             return f"No consumer of {name} is recorded, so a copy would not be seen. Turn on Trailbeam in it."
         if self._subscriber.without_envelope:
@@ -109,6 +116,19 @@ class MissingCopy:
         return (
             f"Messages reached {name} then with no recorded envelope, so a copy may be among them. "
             "Upgrade the SDK in its consumer, or for raw delivery run `trailbeam sync`."
+        )
+
+    def _stock_consumers(self) -> list[str]:
+        """Returns the services without an SDK that may have taken a copy."""
+        with_sdk = {each.release for each in self._facts.consumers}
+        return sorted(
+            {
+                each.service_name or ""
+                for each in self._context.observed_clients(self._queue)
+                if each.role == "consumer"
+                and each.release not in with_sdk
+                and each.last_seen > self._publish.time - _MAX_UNSAMPLED
+            }
         )
 
     def _unrecognised(self) -> list[MessageRecord]:
