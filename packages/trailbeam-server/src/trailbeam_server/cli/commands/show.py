@@ -32,6 +32,7 @@ def _print_heading(console: Console, timeline: Json) -> None:
     for label, text, style in (
         ("Message", timeline["message_id"], ""),
         ("Queue", f"{route} ({place})" if place else route, ""),
+        ("Origin", timeline["origin"] and timeline["origin"]["text"], ""),
         ("Status", status, TONES[timeline["display"]["tone"]]),
         ("Problem", timeline["problem_id"] and f"trailbeam problems {timeline['problem_id']}", ""),
         ("Journey", has_journey and f"trailbeam journey {shlex.quote(timeline['message_id'])}", ""),

@@ -123,6 +123,7 @@ function head(timeline, rows) {
         queueLink(timeline, source),
         current !== source && [" → ", queueLink(timeline, current)],
       ),
+      timeline.origin && h("span", timeline.origin.text),
       timeline.problem_id &&
         h("a.arrow-link", { href: problemUrl(timeline.problem_id, team) }, "See its problem", icon("next")),
       h("a.arrow-link", { href: journeyUrl({ id }, team) }, "See its journey", icon("next")),
