@@ -13,6 +13,7 @@ from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.ingest.json import JSON
 from trailbeam_server.ingest.request import batch_of
 from trailbeam_server.store import open_store, schema
+from trailbeam_server.store.maintenance.copying import copy_store
 from trailbeam_server.store.maintenance.periods import Periods, Policy
 from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.timeline.findings import digest_of
@@ -214,6 +215,8 @@ def test_a_message_that_only_stock_spans_know_and_its_traces_find_each_other(api
     [queue] = ask(api, "queues")["queues"]
     assert [each["service_name"] for each in queue["producers"] + queue["consumers"]] == ["shop", "billing"]
     assert ask(api, "stuck", older_than_s=0)["messages"] == []
+    for typed in ("m", trace_id("b")):
+        assert [each["message_id"] for each in ask(api, "messages", q=typed)["messages"]] == ["m"]
     assert ask(api, "problems", service_name="billing")["records_match"]
     assert ask(api, "health")["ingest"]["inserted"] == 2
 
@@ -235,6 +238,16 @@ def test_an_export_carries_observed_events(api):
         "error",
         "SQLException",
     )
+
+
+@pytest.mark.postgres
+def test_a_copy_carries_observed_events(location, tmp_path):
+    with open_store(source := str(tmp_path / "source.db")) as store:
+        put_stock(store, java("process", "m", 1, error="SQLException"))
+        before = timeline_in(store, "m", at(LATER)), reports(store)
+    copy_store(source, location, lambda *_: None)
+    with open_store(location) as store:
+        assert (timeline_in(store, "m", at(LATER)), reports(store)) == before
 
 
 def test_forget_erases_the_message_and_its_traces_and_a_late_span_does_not_bring_it_back(store):
