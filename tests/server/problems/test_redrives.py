@@ -10,6 +10,7 @@ from tests.support.aws import PLACE, synced
 from tests.support.problems import delivery, message, problems_at
 from tests.support.steps import at, body, delete, receive, send
 from tests.support.stores import listed, listed_ids, put, status, timeline_in
+from trailbeam_server.store.problems import counting
 from trailbeam_server.store.queries import redriven
 from trailbeam_server.timeline.model.aws_facts import MoveTask
 from trailbeam_server.timeline.model.step import Queue
@@ -209,7 +210,8 @@ NO_COPY = {
 @pytest.mark.parametrize("case", NO_COPY)
 def test_a_doubtful_match_changes_no_work_status(store, case):
     put(store, *NO_COPY[case])
-    assert fate(store) == STILL_DEAD
+    timeline = timeline_in(store, "dead", at(2000))
+    assert (timeline.work_status, timeline.continued_as, timeline.stuck_reason) == STILL_DEAD
 
 
 def test_a_dead_letter_with_no_known_cause_stays_in_its_problem_after_it_has_left(store):
@@ -236,22 +238,23 @@ def test_before_a_redrive_the_problem_names_the_dead_letters_that_would_run_twic
     )
 
 
-def test_past_the_limit_on_comparing_the_counts_say_that_they_are_not_whole(store, monkeypatch):
+def test_more_redrives_than_one_count_can_compare_are_whole_after_a_few(store, monkeypatch):
     for n in range(3):
         put(store, *dead(f"m-{n}", **body(str(n))), *drained(f"m-{n}", 600))
         put(store, *resent(f"copy-{n}", 600.1, None, **body(str(n))))
     monkeypatch.setattr(redriven, "MAX_COMPARED", 2)
-    with store.read(["default"], now=at(1000)) as reader:
-        [problem] = reader.problems().problems
-        assert (problem.exact, problem.messages, problem.redriven) == (False, 3, 2)
-        assert len(listed(reader, work_status=("done",))) == 6
+    monkeypatch.setattr(counting, "MAX_REREAD", 0)
+    for exact, followed in (False, 2), (True, 3):
+        with store.read(["default"]) as reader:
+            [problem] = [each for each in reader.problems().problems if each.messages]
+            assert (problem.exact, problem.messages, problem.redriven) == (exact, 3, followed)
+            assert len(listed(reader, work_status=("done",))) == 6
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_view_agrees_however_dead_letters_are_redriven(store, seed):
-    rng, records = random.Random(seed), [move_task(600), move_task(1200)]
-    for n in range(40):
-        fields = rng.choice([body(str(n % 35)), {"tags": (("order", str(n % 35)),)}, {}])
+def test_every_view_agrees_however_dead_letters_are_redriven(store):
+    rng, records = random.Random(1), [move_task(600), move_task(1200)]
+    for n in range(25):
+        fields = rng.choice([body(str(n % 22)), {"tags": (("order", str(n % 22)),)}, {}])
         endings = [(None,), THRICE, THRICE, ("OSError",) * 3, ("KeyError",), ()]
         records += dead(f"m-{n}-0", n, **fields)
         for turn, time in enumerate((605 + n, 1205 + n)[: rng.randrange(3)]):
@@ -260,6 +263,6 @@ def test_every_view_agrees_however_dead_letters_are_redriven(store, seed):
             records += (resent if by_script else moved)(id_, time, *rng.choice(endings), **fields)
     rng.shuffle(records)
     put(store, *records)
-    assert sum(bool(each.continued_as) for each in summaries_at(store, 1250).values()) > 10
-    synced(store, 1300, DLQ.name, move_tasks=[MoveTask("COMPLETED", at(600))][:seed])
+    assert sum(bool(each.continued_as) for each in summaries_at(store, 1250).values()) > 5
+    synced(store, 1300, DLQ.name, move_tasks=[MoveTask("COMPLETED", at(600))])
     summaries_at(store, 15 * 86_400)

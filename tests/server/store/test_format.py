@@ -18,6 +18,7 @@ from tests.support.stores import listed_ids, put, rows_of, uneventful
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.problems.outbox import Outbox
 from trailbeam_server.store import StoreError, migrations, schema
+from trailbeam_server.store.messages.copy_clues import CopyClues
 from trailbeam_server.store.messages.tombstones import Tombstone
 from trailbeam_server.store.packing import unpack_steps
 from trailbeam_server.timeline.findings import RULES_REVISION
@@ -33,6 +34,7 @@ from trailbeam_server.traces.span import Detail, Log, Span
 PINNED = Path(__file__).parent / "formats" / f"{migrations.FORMAT}.txt"
 # What the `body` columns hold. Whatever these contain is pinned with them.
 PACKED = (
+    CopyClues,
     Digest,
     Publish,
     FilterKey,

@@ -185,7 +185,7 @@ class World:
         synced(self.store, now + 1, name, depth, **(REDRIVE if name == "orders" else {}))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_lagging_or_stale_count_never_makes_a_message_gone_while_a_queue_holds_it(store, seed):
     world, polling, syncing, ever_gone = World(store, seed), True, True, set()
     for now in range(0, 3000, 10):

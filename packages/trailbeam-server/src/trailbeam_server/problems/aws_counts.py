@@ -113,7 +113,7 @@ def _advice(count: DeadLetterCount, unnamed: int, context: ReadContext) -> str:
         advice += "They may be older than the records, or have failed in a consumer without the SDK. "
     else:
         advice += "SNS could not deliver them: check the subscribed queue's policy and KMS key. "
-    return f"{advice}Look at them in the console, then redrive or delete them."
+    return f"{advice}Read the dead letters in the console, then redrive or delete them."
 
 
 def _merged(recorded: Problem, unnamed: Problem, count: DeadLetterCount) -> Problem:

@@ -27,9 +27,6 @@ def distribution_column(table: Table) -> Column[Any] | None:
     return table.c[table.info["distributed_by"]] if "distributed_by" in table.info else None
 
 
-# The `body_link_id` of a message whose processes use different hash keys.
-SEVERAL_BODY_LINKS = 0
-
 # SQLite keeps these rows in order of arrival, so the ones still changing share a few pages,
 # and only the narrow primary-key index takes random writes.
 messages = Table(
@@ -52,7 +49,7 @@ messages = Table(
     Column("first_failed", BigInteger),  # these three are null unless its filter key has `trouble`
     Column("last_failed", BigInteger),
     Column("failures", Integer),
-    Column("body_link_id", BigInteger),  # set only if it may be a dead letter; see `queries/redriven.py`
+    Column("copy_clues", LargeBinary),  # null unless it was received in a dead-letter queue
     Index("messages_by_activity", "filter_key_id", "last_seen"),
     Index(
         "messages_undeleted",

@@ -12,14 +12,15 @@ from trailbeam_server.timeline.model.arrival import unsent_id
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.response.queue_counts import counts_of
-from trailbeam_server.timeline.rules.conditions import RECEIVED_ON_SOURCE, StoredStatus, stored_status_of
+from trailbeam_server.timeline.rules.conditions import stored_status_of
 from trailbeam_server.timeline.rules.delivery import by_handle
 from trailbeam_server.timeline.rules.digest import Digest
-from trailbeam_server.timeline.rules.links import body_link, digest_links, step_links
+from trailbeam_server.timeline.rules.links import digest_links, step_links
 
 from ..database import ConflictError, Transaction, locking, rows_for
 from ..packing import MAX_INLINE_STEPS, encode, id_of, pack, unpack_digest, unpack_steps
-from ..schema import SEVERAL_BODY_LINKS, filter_keys, handles, links, messages, status_records
+from ..schema import filter_keys, handles, links, messages, status_records
+from .copy_clues import encode_clues
 from .counters import Counters
 from .filter_key import filter_key_of
 from .long_messages import LongMessage
@@ -213,7 +214,7 @@ class Recording:
         first_seen, last_seen, due, receive_count = columns[:4]
         open_due, rest = (None, _NULLS) if stored_status == "closed" else (due, columns[4:])
         row = team, message_id, id_, first_seen, last_seen, open_due, receive_count, step_count, body
-        return *row, *rest, *failures, _body_link_id(digest, stored_status) if digest.fingerprints else None
+        return *row, *rest, *failures, None if key.current == key.source else encode_clues(digest)
 
     def _record_statuses(self, records: Sequence[Status]) -> None:
         keys = [record.span_id + record.trace_id for record in records]
@@ -238,12 +239,6 @@ class Recording:
                 known.add(span)
                 unseen.append(step)
         return unseen
-
-
-def _body_link_id(digest: Digest, stored_status: StoredStatus) -> int | None:
-    if not (digest.in_dead_letter_queue or stored_status in RECEIVED_ON_SOURCE):
-        return None
-    return SEVERAL_BODY_LINKS if digest.fingerprints[1:] else id_of(body_link(digest.fingerprints[0]))
 
 
 def _spans(steps: Iterable[Step]) -> set[bytes]:

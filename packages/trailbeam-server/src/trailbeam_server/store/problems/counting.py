@@ -20,10 +20,8 @@ from trailbeam_server.timeline.findings import (
     blocked_group,
     cause_by_status,
     is_celery_retry,
-    left_to_copy,
     left_to_last_retry,
     membership_of,
-    own_membership,
     trouble_without_cause,
     when_to_examine,
 )
@@ -35,14 +33,14 @@ from trailbeam_server.timeline.rules.retries import is_dead_letter_copy, retries
 from trailbeam_server.timeline.rules.work import WorkRule, WorkStatus, work_rules
 
 from ..queries.children import with_children
-from ..queries.redriven import suspects, with_copies
 from ..queries.snapshot import Snapshot
 from ..queries.stuck_sql import first_holding, has_filter_key, meets
 from ..schema import messages
+from .redrives import Redriven, read_redrives
 
 # Only this many messages are read, the latest first. The others go by their key, and the answer says so.
 MAX_EXAMINED = 10_000
-# Retried tasks pile up for as long as they are stored. Past this many, those that have ended are read once.
+# Retried tasks and redrives pile up while they are stored. Past this many, those that are over are read once.
 MAX_REREAD = 500
 # A task's last retry may look lost for a moment, if the record of the next one is on its way.
 _ENDED_AFTER = 3600 * SECOND
@@ -50,8 +48,13 @@ _ROWS_AT_ONCE = 5000
 
 # `if_retried` examines a failed task if any message was sent while it was handled, and otherwise counts it.
 Action = Literal["skip", "count", "if_retried", "examine"]
-# What became of each retried task whose last retry is over, by its message ID.
-Endings = dict[str, WorkStatus]
+
+
+class Endings(NamedTuple):
+    """What became of work that went on under another ID and is over, by its first message's ID."""
+
+    tasks: dict[str, WorkStatus]
+    redrives: dict[str, Redriven]
 
 
 class _Plan(NamedTuple):
@@ -90,16 +93,15 @@ class Counting:
         and the work statuses may leave retries aside.
         """
         self._connection, self._context, self._keys = snapshot.connection, snapshot.context(team), keys
-        self._width, self._known_endings = width, known_endings or {}
+        self._width, self._known_endings = width, known_endings or Endings({}, {})
         self._has_retries = any(key.may_be_retry for key in snapshot.filter_keys.values())
-        self.endings: Endings = {}
+        self.endings = Endings({}, {})
         self.tallies: dict[tuple[Queue, Cause], Tally] = {}
         self.unexamined: set[Queue] = set()  # the queues with messages past the limit on reading
         self.counted = self.examined = 0
         self._snapshot = snapshot
-        self._redriven: defaultdict[int, list[str]] = defaultdict(
-            list
-        )  # by filter key; the queries leave them out
+        # The IDs of redriven dead letters by filter key. The queries leave them out.
+        self._redriven: defaultdict[int, list[str]] = defaultdict(list)
 
     def run(self) -> "Counting":
         unsearched = self._count_redriven()
@@ -129,34 +131,19 @@ class Counting:
 
     def _count_redriven(self) -> set[Queue]:
         """Counts the dead letters that have a copy. Returns the queues that had too many to compare."""
-        context = self._context
-        found, unsearched = suspects(self._snapshot, context.team, self._keys)
-        self.examined += len(found)
-        redrives = with_copies(self._snapshot, context.team, found)
-        digests = context.lookup.digests([each.message_id for each in redrives])
-        counted_by_copy = set()
-        for each in sorted(redrives, key=lambda each: each.first_seen):
-            self._redriven[each.key_id].append(each.message_id)
-            key, message = (
-                self._keys[each.key_id],
-                Message(each.message_id, digests[each.message_id], context),
-            )
-            if (member := own_membership(message)) is None:
-                continue
-            trouble, failures = member.recorded or trouble_without_cause(message.digest)
-            alike = Alike(
-                1, failures.times, failures.first, failures.last, each.first_seen, each.last_seen, None
-            )
-            tally, status = self._tally(key.source, member.cause), message.work.status
-            # Work that was redriven several times counts once.
-            if each.message_id not in counted_by_copy:
-                tally.redriven[status] += 1
-            if left_to_copy(message, member.cause):
-                counted_by_copy.add(redrives[each].copy_id)
-                tally.add_earlier_failures(trouble, alike)
-            else:
-                tally.add(key, trouble, status, alike, member.late, left="copied")
-        return {self._keys[id_].source for id_ in unsearched}
+        redrives = read_redrives(self._snapshot, self._context.team, self._keys, self._known_endings.redrives)
+        self.examined += redrives.examined
+        self.counted += len(redrives.found)
+        copies = {each.copy_id for each in redrives.found if each.left_to_copy}
+        for each in redrives.found:
+            _, message_id, key_id, _ = each.row
+            self._redriven[key_id].append(message_id)
+            if each.cause:
+                key = self._keys[key_id]
+                each.add_to(self._tally(key.source, each.cause), key, is_a_copy=message_id in copies)
+        if len(redrives.found) > MAX_REREAD:
+            self.endings.redrives.update(redrives.finished())
+        return {self._keys[id_].source for id_ in redrives.unsearched}
 
     def _plan(self, key: FilterKey) -> _Plan | None:
         if key.trouble is None and key.stored_status == "closed" and key.work.result == "done":
@@ -246,11 +233,11 @@ class Counting:
 
     def _count_if_ended(self, rows: Sequence[_Row]) -> list[_Row]:
         """Counts the retried tasks whose ending is already known. Returns the others."""
-        known = self._known_endings
+        known = self._known_endings.tasks
         ended = [
             row._replace(rule=WorkRule(known[row.message_id])) for row in rows if row.message_id in known
         ]
-        self.endings |= {row.message_id: row.rule.status for row in ended}
+        self.endings.tasks.update((row.message_id, row.rule.status) for row in ended)
         for key, rule, alike in self._grouped(ended):
             if not left_to_last_retry(key.trouble, rule.status):
                 self._add(key, rule, alike)
@@ -305,7 +292,7 @@ class Counting:
             key, message = self._keys[row.key_id], Message(row.message_id, digest, context)
             work, is_old = message.work, row.last_seen < context.now - _ENDED_AFTER
             if work.continued_as and (work.status == "done" or (work.status == "lost" and is_old)):
-                self.endings[row.message_id] = work.status
+                self.endings.tasks[row.message_id] = work.status
             if (found := membership_of(message)) is None:
                 continue
             trouble, failures = found.recorded or trouble_without_cause(digest)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, case, false, or_, select, tuple_
+from sqlalchemy import ColumnElement, Row, case, false, literal, or_, select, tuple_
 
 from trailbeam_server.lists.filters import Matcher
 from trailbeam_server.lists.query import Candidate, Cursor, FilterKey, Listed, MessageQuery, Page, Position
@@ -24,7 +24,7 @@ from ..messages.per_key_scans import nth_time
 from ..packing import id_of, unpack_digest
 from ..schema import links, messages
 from .paging import FirstPagePlaces
-from .redriven import rule_groups_with_copies, suspects
+from .redriven import DeadLetter, rule_groups_with_copies, suspects
 from .snapshot import MESSAGES_BY_ID, Snapshot
 from .stuck_sql import MAX_COUNTED, UNDELETED, count_by_rule, first_holding, has_filter_key
 
@@ -174,11 +174,12 @@ def _by_work_status(
     """Returns the keys whose messages can have these statuses, and SQL that rules out most that do not."""
     # A task's retry or a dead letter's copy can give it any status, so it is always read.
     always = {id_ for id_, key in filter_keys.items() if key.work.may_continue}
+    copied: list[DeadLetter] = []
     for team in snapshot.teams:
-        found, unsearched = suspects(
-            snapshot, team, {id_: key for id_, key in filter_keys.items() if key.team == team}
-        )
-        always |= unsearched | {each.key_id for each in found}
+        of_team = {id_: key for id_, key in filter_keys.items() if key.team == team}
+        found, unsearched = suspects(snapshot, team, of_team)
+        copied, always = copied + found, always | unsearched
+    with_copied = {each.key_id for each in copied}
     ids, groups = sorted(always), defaultdict(list)
     for id_, key in filter_keys.items():
         if id_ not in always:
@@ -187,14 +188,16 @@ def _by_work_status(
     for (team, work, stored_status, queue), group in groups.items():
         rules = tuple(work_rules(work, stored_status, queue, snapshot.context(team)))
         wanted = [rule.status in statuses for rule in rules]
-        if any(wanted):
-            ids += group
+        if chosen := group if any(wanted) else sorted(with_copied.intersection(group)):
+            ids += chosen
             if not all(wanted):
-                mixed[rules] += group
+                mixed[rules] += chosen
     branches = [
         (has_filter_key(group), first_holding(rules, [int(rule.status in statuses) for rule in rules]))
         for rules, group in islice(mixed.items(), MAX_BRANCHES)
     ]
+    if branches and copied:
+        branches.insert(0, (messages.c.message_id.in_([each.message_id for each in copied]), literal(1)))
     return ids, [case(*branches, else_=1) == 1] if branches else []
 
 

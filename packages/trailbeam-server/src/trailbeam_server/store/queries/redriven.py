@@ -4,32 +4,49 @@ A queue with no move task, and no receive in its dead-letter queue, needs no que
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from trailbeam_server.lists.query import FilterKey
-from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.bodies import MAX_EQUAL_BODIES
 from trailbeam_server.timeline.rules.conditions import RECEIVED_ON_SOURCE, Among
 from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.redrives import Redrive, consumer_also_sends, copy_of, move_periods
 from trailbeam_server.timeline.rules.stuck import copied_rule, left_dead_letter_queue
 
-from ..schema import SEVERAL_BODY_LINKS, links, messages
+from ..database import rows_for
+from ..messages.copy_clues import CopyClues, decode_clues
+from ..schema import links, messages
 from .snapshot import Snapshot
 from .stuck_sql import RuleGroup, first_holding, has_filter_key, rule_groups
 
 # Only this many dead letters are compared with other messages in one search, the latest first.
 MAX_COMPARED = 5000
 
+_DEAD_LETTERS = select(
+    messages.c.last_seen,
+    messages.c.message_id,
+    messages.c.filter_key_id,
+    messages.c.first_seen,
+    messages.c.copy_clues,
+)
+_has_link = links.c.team == bindparam("team"), links.c.link_id.in_(bindparam("keys", expanding=True))
+_LINKED = select(links.c.link_id, links.c.time, links.c.message_id).where(*_has_link)
+_SHARED_BY_FEW = (
+    select(links.c.link_id)
+    .where(*_has_link)
+    .group_by(links.c.link_id)
+    .having(func.count().between(2, MAX_EQUAL_BODIES))
+)
+
 
 class DeadLetter(NamedTuple):
+    last_seen: int
     message_id: str
     key_id: int
     first_seen: int
-    last_seen: int
 
 
 class Suspects(NamedTuple):
@@ -42,23 +59,21 @@ class Suspects(NamedTuple):
 class _Search(NamedTuple):
     """How to look for the copies of the messages with some filter key."""
 
-    source: Queue
-    by_tag: bool  # no index tells which of them share a rare tag, so all are read
-    min_receive_count: int = 0
-    received_before: int | None = None
+    by_tag: bool
+    # For probable dead letters, which are all compared: the receive limit, and the latest task's start.
+    probable: tuple[int, int] | None = None
 
 
 def _search_for(key: FilterKey, context: ReadContext) -> _Search | None:
     if not (key.fingerprinted or key.tag_keys):
         return None
-    tagged = bool(key.tag_keys)
     if key.current != key.source:
         moved = key.stored_status != "closed" and bool(move_periods(context.facts(key.current)))
-        by_tag = tagged and (moved or consumer_also_sends(key.current, key.source, context))
-        return _Search(key.source, by_tag) if by_tag or key.fingerprinted else None
+        by_tag = bool(key.tag_keys) and (moved or consumer_also_sends(key.current, key.source, context))
+        return _Search(by_tag) if by_tag or key.fingerprinted else None
     limit = context.receive_limit(key.source) if key.stored_status in RECEIVED_ON_SOURCE else None
     if limit and (tasks := move_periods(context.dead_letter_facts(key.source))):
-        return _Search(key.source, tagged, limit, max(task.start for task in tasks))
+        return _Search(True, (limit, max(task.start for task in tasks)))
     return None
 
 
@@ -67,42 +82,54 @@ def may_have_copies(key: FilterKey, context: ReadContext) -> bool:
 
 
 def suspects(
-    snapshot: Snapshot, team: str, keys: Mapping[int, FilterKey], where: Sequence[ColumnElement[bool]] = ()
+    snapshot: Snapshot,
+    team: str,
+    keys: Mapping[int, FilterKey],
+    where: Sequence[ColumnElement[bool]] = (),
+    known: Container[str] = (),
 ) -> Suspects:
-    """Returns each dead letter with these keys that has a copy, and some others. It reads no message."""
+    """Returns each dead letter with these keys that has a copy, and some others. It reads no message.
+
+    Those whose IDs are `known` are returned unchecked, and do not count toward the limit.
+    """
     searches = defaultdict(list)
     for id_, key in keys.items():
         if search := _search_for(key, snapshot.context(team)):
             searches[search].append(id_)
-    found, unsearched = list[DeadLetter](), set[int]()
-    for search, ids in searches.items():
-        conditions = [has_filter_key(ids), *where]
-        if search.received_before is not None:
-            conditions.append(messages.c.receive_count >= search.min_receive_count)
-            conditions.append(messages.c.last_received < search.received_before)
-        if not search.by_tag:
-            conditions.append(_shares_its_body(team, conditions))
-        columns = messages.c.message_id, messages.c.filter_key_id, messages.c.first_seen, messages.c.last_seen
-        query = (
-            select(*columns).where(*conditions).order_by(messages.c.last_seen.desc(), messages.c.message_id)
-        )
-        room = MAX_COMPARED - len(found)
-        rows = snapshot.connection.execute(query.limit(room + 1)).all()
-        found += [DeadLetter(*row) for row in rows[:room]]
-        unsearched.update(ids if len(rows) > room else ())
-    return Suspects(found, unsearched)
+    found, new = list[DeadLetter](), list[DeadLetter]()
+    for (by_tag, probable), ids in searches.items():
+        query = _DEAD_LETTERS.where(has_filter_key(ids), *where)
+        if probable:
+            query = query.where(
+                messages.c.receive_count >= probable[0], messages.c.last_received < probable[1]
+            )
+        rows = snapshot.connection.execute(query).all()
+        found += [DeadLetter(*row[:4]) for row in rows if row[1] in known]
+        rows = [row for row in rows if row[1] not in known]
+        if not probable:
+            later = _with_later_twins(snapshot, team, {row[1]: decode_clues(row[4]) for row in rows}, by_tag)
+            rows = [row for row in rows if row[1] in later]
+        new += [DeadLetter(*row[:4]) for row in rows]
+    new.sort(reverse=True)
+    return Suspects(found + new[:MAX_COMPARED], {each.key_id for each in new[MAX_COMPARED:]})
 
 
-def _shares_its_body(team: str, conditions: Sequence[ColumnElement[bool]]) -> ColumnElement[bool]:
-    """Selects the messages whose body a few others have too."""
-    own = select(messages.c.body_link_id).where(*conditions).distinct().correlate(None)
-    shared = (
-        select(links.c.link_id)
-        .where(links.c.team == team, links.c.link_id.in_(own))
-        .group_by(links.c.link_id)
-        .having(func.count().between(2, MAX_EQUAL_BODIES))
-    )
-    return or_(messages.c.body_link_id == SEVERAL_BODY_LINKS, messages.c.body_link_id.in_(shared))
+def _with_later_twins(
+    snapshot: Snapshot, team: str, clues: Mapping[str, CopyClues], by_tag: bool
+) -> set[str]:
+    """Returns the dead letters that share a rare link with some later message."""
+    owners = defaultdict(list)
+    for message_id, (_, bodies, tags) in clues.items():
+        for link_id in bodies + tags if by_tag else bodies:
+            owners[link_id].append(message_id)
+    rare = sorted(link_id for link_id, ids in owners.items() if len(ids) <= MAX_EQUAL_BODIES)
+    shared = [link_id for (link_id,) in rows_for(snapshot.connection, _SHARED_BY_FEW, rare, team=team)]
+    return {
+        owner
+        for link_id, time, other in rows_for(snapshot.connection, _LINKED, sorted(shared), team=team)
+        for owner in owners[link_id]
+        if other != owner and time > clues[owner].after
+    }
 
 
 def with_copies(snapshot: Snapshot, team: str, found: Sequence[DeadLetter]) -> dict[DeadLetter, Redrive]:

@@ -59,9 +59,13 @@ def _relations(history: OrderedHistory) -> Iterator[tuple[str, Reason, str]]:
     """Yields (message ID, reason, sentence), strongest reasons first."""
     linked = history.context.lookup.linked
     if found := copy_of(history.message_id, history.digest, history.context):
-        yield found.copy_id, "redriven_as", f"It is this dead letter's copy. {redrive_evidence(found)}"
+        yield found.copy_id, "redriven_as", f"This dead letter was redriven as it. {redrive_evidence(found)}"
     if found := original_of(history.message_id, history.digest, history.context):
-        yield found.original_id, "redriven_from", f"This message is its copy. {redrive_evidence(found)}"
+        yield (
+            found.original_id,
+            "redriven_from",
+            f"It was redriven as this message. {redrive_evidence(found)}",
+        )
     for send in history.sends:
         if send.parent_message_id:
             yield (

@@ -121,9 +121,7 @@ def _alike(
     if len(ids) > 1 and (found := if_few(ids, context)):
         yield None, found
     if by_tag and digest.tags:
-        tagged = {
-            tag: linked_ids([tag_link(tag[1])], context) for tag in sorted(digest.tags)[:MAX_TAGS_TRIED]
-        }
+        tagged = {tag: linked_ids([tag_link(tag[1])], context) for tag in tags_tried(digest)}
         tag = min(tagged, key=lambda each: len(tagged[each]))
         if len(tagged[tag]) > 1 and (found := if_few(tagged[tag], context)):
             yield tag, {id_: each for id_, each in found.items() if tag in each.tags and _agree(digest, each)}
@@ -161,6 +159,8 @@ def _as_copy(
 ) -> Redrive | None:
     """Returns how the later message can be the dead letter's copy, if it can."""
     sent = later.first_seen
+    if sent <= last_tried(dead):
+        return None
     same_body = tag is None or not (dead.fingerprints and later.fingerprints)
     # SQS itself sends a task's copy, unchanged, and the original cannot be received afterwards.
     if same_body and not later.sends and _last_received(dead) < sent + _CLOCK_ERROR:
@@ -208,9 +208,17 @@ def _tasks_after(digest: Digest, context: ReadContext) -> list[MovePeriod]:
     periods = move_periods(context.facts(dlq)) if dlq else []
     if not periods or _is_closed(digest):
         return []
+    return [each for each in periods if each.start > last_tried(digest)]
+
+
+def last_tried(digest: Digest) -> int:
+    """Returns when a dead letter was last seen on its source queue. No copy of it can be older."""
     on_source = digest.by_queue.get(digest.source_queue)
-    failed = on_source.last.receive.time if on_source else digest.first_seen
-    return [each for each in periods if each.start > failed]
+    return on_source.last.receive.time if on_source else digest.first_seen
+
+
+def tags_tried(digest: Digest) -> list[Tag]:
+    return sorted(digest.tags)[:MAX_TAGS_TRIED]
 
 
 def _last_received(digest: Digest) -> int:

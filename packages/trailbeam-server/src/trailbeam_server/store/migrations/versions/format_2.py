@@ -37,7 +37,7 @@ def upgrade() -> None:
         op.add_column("messages", Column(name, type_))
     for name, type_ in (("first_failed", BigInteger), ("last_failed", BigInteger), ("failures", Integer)):
         op.add_column("messages", Column(name, type_))
-    op.add_column("messages", Column("body_link_id", BigInteger))
+    op.add_column("messages", Column("copy_clues", LargeBinary))
     op.create_table(
         "ignored_problems",
         Column("team", Name, primary_key=True),
