@@ -7,7 +7,7 @@ first and the IDs last. The caller's thread only cuts the excerpts, and the expo
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 # Room for the longest topic ARN and subject, and then the start of an event in the message.
@@ -16,6 +16,8 @@ HEAD_CHARS = 768
 TAIL_CHARS = 2048
 
 _match_first_key = re.compile(r'\{\s{0,16}"(?:Type|version|(Message))"').match
+# What a body that matches has as its third character. This rules out most bodies for less than a match costs.
+_THIRD_CHARACTERS = frozenset('TvM" \t\r\n')
 # These are compiled on first use, which spares the cold start of a function that never sees an envelope.
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TOPIC_ARN = r"(?a)arn:[\w-]{1,32}:sns:[\w-]{1,32}:\d{12}:[\w.-]{1,256}"
@@ -23,15 +25,15 @@ _MESSAGE_START = r'"Message"\s*:\s*"'
 _EVENT_START = rf'\{{\s*"version"\s*:\s*"0"\s*,\s*"id"\s*:\s*"({_UUID})"\s*,\s*"detail-type"\s*:\s*"'
 
 
-def cut_excerpts(messages: Iterable[Mapping[str, Any]], body_key: str) -> list[str | None] | None:
+def cut_excerpts(messages: Sequence[Mapping[str, Any]], body_key: str) -> list[str | None] | None:
     """Returns an excerpt of each body that starts like an envelope, or None if no body does."""
-    excerpts = [
-        (_head_and_tail(body) if first_key.lastindex else body[:HEAD_CHARS])
-        if type(body := message.get(body_key)) is str and (first_key := _match_first_key(body))
-        else None
-        for message in messages
-    ]
-    return excerpts if any(excerpts) else None
+    excerpts: list[str | None] | None = None
+    for index, message in enumerate(messages):
+        body = message.get(body_key)
+        if type(body) is str and body[2:3] in _THIRD_CHARACTERS and (first_key := _match_first_key(body)):
+            excerpts = excerpts or [None] * len(messages)
+            excerpts[index] = _head_and_tail(body) if first_key.lastindex else body[:HEAD_CHARS]
+    return excerpts
 
 
 def _head_and_tail(body: str) -> str:
