@@ -195,7 +195,7 @@ def measure_calls(endpoint, rounds):
 
 
 def measure_publishes(endpoint, rounds, settings):
-    """Returns the µs that a send and each kind of publish add to the caller's median call. They take turns."""
+    """Returns the µs that a send and each kind of publish add to the caller's median call."""
     messages = [new_message()]
     bare = stubbed_calls(messages)
     trailbeam.instrument(endpoint=endpoint, **settings)
