@@ -203,3 +203,15 @@ def test_a_copy_waits_in_a_backlog_until_consumers_have_passed_it(store):
     assert (missing(store).reason_code, waiting(store)) == ("probably_waiting", 1)
     put(store, *copy("sent much later", 900, "shipping", **body("z")))
     assert (missing(store).reason_code, waiting(store)) == ("no_copy", 0)
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("time", "depth", "policy", "stopped"),
+    [(100, 1, None, True), (900, 1, None, False), (100, 0, None, False), (100, 1, POLICY, False)],
+)
+def test_a_publish_that_has_waited_a_period_shows_a_stopped_consumer(store, time, depth, policy, stopped):
+    put(store, polled(0, "shipping"), published(time, "sns"))
+    subscribed(store, 990, "shipping", depth, filter_policy=policy)
+    with store.read(["default"], now=at(1000)) as reader:
+        assert ("consumer_stopped" in [each.code for each in reader.problems().problems]) == stopped

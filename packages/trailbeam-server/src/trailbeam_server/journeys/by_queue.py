@@ -26,6 +26,7 @@ _EXAMINED = 10
 class Waiting(NamedTuple):
     topic: Topic
     publishes: int  # up to `MAX_WAITING_COUNTED`
+    earliest: int
 
     def describe(self) -> str:
         at_least = "at least " if self.publishes == MAX_WAITING_COUNTED else ""
@@ -52,7 +53,7 @@ def waiting_in(queue: Queue, linker: Linker) -> Iterator[Waiting]:
         if any(waits.values()):
             count = records.lookup.count_linked(link, since, MAX_WAITING_COUNTED)
             others = sum(not each for each in waits.values()) if count < MAX_WAITING_COUNTED else 0
-            yield Waiting(topic, count - others)
+            yield Waiting(topic, count - others, min(each.time for each in waits if waits[each]))
 
 
 def _received_up_to(queue: Queue, linker: Linker) -> int:

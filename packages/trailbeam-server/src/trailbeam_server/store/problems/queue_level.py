@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select
 
-from trailbeam_server.journeys.by_queue import undelivered
+from trailbeam_server.journeys.by_queue import MAX_WAITING_COUNTED, undelivered, waiting_in
 from trailbeam_server.journeys.linking import Linker
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.problems import consumers
@@ -16,6 +16,7 @@ from trailbeam_server.problems.answers import Problem
 from trailbeam_server.problems.consumers import Backlog
 from trailbeam_server.problems.publishes import publish_problems
 from trailbeam_server.timeline.findings.whereabouts import polls_all_fail
+from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.rules import consumers as rules
@@ -59,7 +60,9 @@ def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
                 quiet.append(queue)
     explained = [problem for problem in problems if problem.severity == "critical"]
     stalled = {Queue(each.queue, each.region or "", each.account or "") for each in explained}
-    for queue in _with_old_messages(snapshot, [keys[each] for each in quiet], now - stuck_after) - stalled:
+    holding = _with_old_messages(snapshot, [keys[each] for each in quiet], now - stuck_after)
+    holding |= {each for each in quiet if _may_hold_publishes(context.facts(each), now)}
+    for queue in holding - stalled:
         if stopped := _Queue(snapshot, team, queue, keys[queue]).consumer_stopped():
             problems.append(stopped)
             stalled.add(queue)
@@ -69,6 +72,12 @@ def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
 
 def _may_wait(key: FilterKey) -> bool:
     return key.stored_status in ("unreceived", "held", "failing") and key.work.result != "dead_letter_copy"
+
+
+def _may_hold_publishes(facts: QueueFacts, now: int) -> bool:
+    """Whether AWS counts visible messages on a queue that a topic feeds. Such messages have no send."""
+    depth = facts.aws.fresh_depth(now) if facts.aws and facts.aws.subscriptions else None
+    return bool(depth and depth.visible)
 
 
 def _with_old_messages(snapshot: Snapshot, keys: Sequence[dict[int, FilterKey]], due_by: int) -> set[Queue]:
@@ -129,8 +138,19 @@ class _Queue:
             exact &= sum(count.messages for count in found) < MAX_COUNTED
             counts += found
         if not counts:
-            return None
+            return None if blocked else self._waiting_publishes(visible_by)
         return Backlog(sum(each.messages for each in counts), exact, min(each.earliest for each in counts))
+
+    def _waiting_publishes(self, visible_by: int) -> Backlog | None:
+        """Returns the publishes that wait in the queue, if one has been visible since this time."""
+        if not _may_hold_publishes(self._facts, self._now):
+            return None
+        waiting = list(waiting_in(self._queue, Linker(records_of(self._snapshot, self._context.team))))
+        earliest = min((each.earliest for each in waiting), default=None)
+        if earliest is None or earliest + self._context.delay(self._queue) > visible_by:
+            return None
+        exact = all(each.publishes < MAX_WAITING_COUNTED for each in waiting)
+        return Backlog(sum(each.publishes for each in waiting), exact, earliest)
 
     def _blocked_groups(self, since: int) -> frozenset[int]:
         """Returns the FIFO groups that had a message in flight after this time."""
