@@ -1,4 +1,7 @@
-"""Starts the shop in shop/ and sends it orders. One order has a slow payment, and is then out of stock."""
+"""Starts the shop in shop/ and sends it orders.
+
+One order has a slow payment, and is then out of stock. Another is never shipped, because of a filter policy.
+"""
 
 import os
 import signal
@@ -9,9 +12,12 @@ import httpx
 import sandbox
 import uvicorn
 from opentelemetry.instrumentation.starlette import StarletteInstrumentor
-from shop import api, database, payments, telemetry, worker
+from shop import api, database, payments, subscribers, telemetry, worker
+
+import trailbeam
 
 USUAL = ("mug", "kettle", "teapot")
+COUNTRIES = ("DE", "FR", "NL")
 
 
 def serve(app, listener):
@@ -26,14 +32,20 @@ def serve_payments(listener):
     serve(payments.create_app(), listener)
 
 
-def serve_api(listener, queue, payments_url):
+def serve_api(listener, queue, topic, payments_url):
     telemetry.instrument()
-    serve(api.create_app(sandbox.sqs(), queue, payments_url), listener)
+    serve(api.create_app(sandbox.sqs(), queue, sandbox.sns(), topic, payments_url), listener)
 
 
 def work(queue):
     telemetry.instrument()
     worker.drain(sandbox.sqs(), queue)
+
+
+def follow_up(queues):
+    trailbeam.instrument(tags={"order_id": "body.order_id"})
+    for queue in queues:
+        subscribers.drain(sandbox.sqs(), queue)
 
 
 def url_of(listener):
@@ -44,6 +56,7 @@ def send_customers(url):
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as shop:
         for number in range(2025, 2045):
             order = {"order_id": f"o-{number}", "sku": USUAL[number % 3], "units": 1 + number % 4}
+            order["country"] = "CH" if number == 2037 else COUNTRIES[number % 3]
             if number == 2042:
                 order |= {"sku": "samovar", "units": 12}
             shop.get("/products").raise_for_status()
@@ -56,19 +69,24 @@ def send_customers(url):
 def main(folder):
     os.environ["SHOP_DB"] = os.path.join(folder, "shop.db")
     queue = sandbox.create_queue("shop-orders")
+    topic = sandbox.sns().create_topic(Name="shop-order-paid")["TopicArn"]
+    subscribed = {name: sandbox.create_queue(name) for name in subscribers.FILTER_POLICIES}
+    for name, policy in subscribers.FILTER_POLICIES.items():
+        sandbox.subscribe(topic, subscribed[name], policy)
     database.create_tables()
     front, back = socket.create_server(("127.0.0.1", 0)), socket.create_server(("127.0.0.1", 0))
     servers = [
         sandbox.start("shop-payments@2.3.0", serve_payments, back),
-        sandbox.start("shop-api@1.8.2", serve_api, front, queue, url_of(back)),
+        sandbox.start("shop-api@1.8.2", serve_api, front, queue, topic, url_of(back)),
     ]
     try:
         send_customers(url_of(front))
     finally:
         for server in servers:
             server.terminate()
+    office = sandbox.start("shop-office@1.1.0", follow_up, list(subscribed.values()))
     sandbox.run("shop-worker@1.8.2", work, queue)
-    sandbox.wait(*servers)
+    sandbox.wait(office, *servers)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,18 @@ def sqs():
     return boto3.client("sqs", endpoint_url=emulator_url(), config=Config(proxies={}))
 
 
+def sns():
+    return boto3.client("sns", endpoint_url=emulator_url(), config=Config(proxies={}))
+
+
+def subscribe(topic, queue, filter_policy=None):
+    found = sqs().get_queue_attributes(QueueUrl=queue, AttributeNames=["QueueArn"])
+    attributes = {"FilterPolicy": json.dumps(filter_policy)} if filter_policy else {}
+    sns().subscribe(
+        TopicArn=topic, Protocol="sqs", Endpoint=found["Attributes"]["QueueArn"], Attributes=attributes
+    )
+
+
 def create_queue(name, dead_letter_queue=None, max_receive_count=3, **attributes):
     client = sqs()
     if dead_letter_queue:

@@ -28,6 +28,10 @@ def show(stage: Stage, console: Console) -> None:
         console.print()
         console.rule(f"{example.title}: examples/{example.script}", align="left")
         app(["show", stage.message_id(example)], standalone_mode=False)
+        if example.missing_branch:
+            console.print()
+            console.rule("Another of its orders is never shipped", align="left")
+            app(["journey", example.missing_branch], standalone_mode=False)
 
 
 def suggest_commands(stage: Stage, console: Console) -> None:
@@ -37,7 +41,7 @@ def suggest_commands(stage: Stage, console: Console) -> None:
     console.print("In another terminal, try:\n")
     if not stage.url.endswith(f":{DEFAULT_PORT}"):
         console.print(f"  export TRAILBEAM_ENDPOINT={stage.url}")
-    for command in ("find o-1042", "stuck", "duplicates", "queues", "traces list o-2042"):
+    for command in ("find o-1042", "journey o-2037", "stuck", "duplicates", "queues", "traces list o-2042"):
         console.print(f"  {trailbeam} {command}")
     console.print(f"\nTrailbeam is serving at {stage.url} (Ctrl-C stops it)", style="bold")
 

@@ -14,6 +14,7 @@ class Example:
     order_id: str  # the tag of the message that the demo shows
     finding: str | None
     interpreter: str = sys.executable
+    missing_branch: str | None = None  # an order whose journey the demo shows too
 
     @property
     def name(self) -> str:
@@ -36,7 +37,7 @@ EXAMPLES = [
     Example("lambda_partial_batch.py", "Lambda retries one record", "o-1132", "handler_failed"),
     Example("lambda_failed_batch.py", "One record fails the batch", "o-1141", "failed_with_batch"),
     Example("lambda_misspelt_reply.py", "A misspelt Lambda reply", "o-1150", "invalid_batch_response"),
-    Example("run_shop.py", "A query fails in the shop", "o-2042", "handler_failed"),
+    Example("run_shop.py", "A query fails in the shop", "o-2042", "handler_failed", missing_branch="o-2037"),
     Example("poison_message.py", "A poison message", "o-1063", "dead_lettered"),
     Example("slow_consumer.py", "A slow consumer", "o-1042", "visibility_timeout_too_short"),
 ]

@@ -60,6 +60,8 @@ class Stage:
             "AWS_ACCESS_KEY_ID": "example",
             "AWS_SECRET_ACCESS_KEY": "example",
             "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_EC2_METADATA_DISABLED": "true",
             "TRAILBEAM_HASH_KEY": "demo",
             "no_proxy": "127.0.0.1",
@@ -117,6 +119,9 @@ class Stage:
             pool.shutdown(wait=False, cancel_futures=True)
         attributes = self.run("describe_queues", [sys.executable, FOLDER / "describe_queues.py"])
         self.run("queues_import", [*TRAILBEAM, "queues", "import", attributes])
+        if any(example.missing_branch for example in examples):
+            # Only AWS knows the subscriptions and their filter policies.
+            self.run("sync", [*TRAILBEAM, "sync", "--queues", "shop-*"], AWS_ENDPOINT_URL=self.emulator_url)
         for example in examples:
             self._await_finding(example)
 
@@ -141,7 +146,7 @@ class Stage:
         found = self.api.get("/api/messages", params={"tag_value": example.order_id}).raise_for_status()
         if not (messages := found.json()["messages"]):
             raise DemoError(f"{example.script} recorded no message for order {example.order_id}")
-        return messages[0]
+        return next((each for each in messages if example.finding in each["finding_codes"]), messages[0])
 
     def _await_finding(self, example: Example) -> None:
         """Waits for an example's finding, since some appear only after --stuck-after has passed."""

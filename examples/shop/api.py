@@ -1,4 +1,4 @@
-"""The shop's HTTP API. It charges the card, stores the order and queues it for the worker."""
+"""The shop's HTTP API. It charges the card, stores the order, queues it for the worker and announces it."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ def first_or_404(rows):
 
 
 @trailbeam.step
-def place_order(shop, order_id, sku, units, card):
+def place_order(shop, order_id, sku, units, card, country):
     trailbeam.tag(order_id=order_id)
     [price] = first_or_404(query("SELECT price FROM stock WHERE sku = ?", sku))
     if shop.payments.post("/charges", json={"card": card, "amount": price * units}).is_error:
@@ -33,6 +33,8 @@ def place_order(shop, order_id, sku, units, card):
     query("INSERT INTO orders VALUES (?, ?, ?, 'paid')", order_id, sku, units)
     body = json.dumps({"order_id": order_id, "sku": sku, "units": units})
     shop.sqs.send_message(QueueUrl=shop.queue, MessageBody=body)
+    attributes = {"country": {"DataType": "String", "StringValue": country}}
+    shop.sns.publish(TopicArn=shop.topic, Message=body, MessageAttributes=attributes)
     log.info("Order %s is paid for and queued", order_id)
 
 
@@ -51,7 +53,7 @@ def get_products(request):
     return JSONResponse(dict(query("SELECT sku, price FROM stock")))
 
 
-def create_app(sqs, queue, payments_url):
+def create_app(sqs, queue, sns, topic, payments_url):
     app = Starlette(
         routes=[
             Route("/orders", post_order, methods=["POST"]),
@@ -60,5 +62,6 @@ def create_app(sqs, queue, payments_url):
         ]
     )
     app.state.sqs, app.state.queue = sqs, queue
+    app.state.sns, app.state.topic = sns, topic
     app.state.payments = httpx.Client(base_url=payments_url, timeout=60, trust_env=False)
     return app

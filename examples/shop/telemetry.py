@@ -37,4 +37,4 @@ def instrument():
 
     for instrumentor in (BotocoreInstrumentor, HTTPXClientInstrumentor, SQLite3Instrumentor):
         instrumentor().instrument()
-    trailbeam.instrument(tags={"order_id": "body.order_id"})
+    trailbeam.instrument(tags={"order_id": "body.order_id", "country": "attributes.country"})

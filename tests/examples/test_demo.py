@@ -69,6 +69,7 @@ def test_the_demo_shows_each_finding_serves_and_leaves_nothing_behind(tmp_path):
         codes = re.findall(r"^(?:PROVEN|POSSIBLE) .*\((\w+)\)$", timeline, re.MULTILINE)
         assert f"order_id={example.order_id}" in timeline
         assert example.finding in codes if example.finding else codes == [], timeline
+    assert "No copy on shop-shipping: Probably filtered out" in shown["run_shop.py"]
     lookup = poisoned["find_address"]
     assert lookup["attempt_grouping"] == "observed_retry"
     assert [attempt["error_class"] for attempt in lookup["attempts"]] == ["KeyError", "KeyError"]

@@ -5,6 +5,8 @@ import pytest
 from examples.demo import EXAMPLES, open_stage
 from tests.support.traces import ask
 
+SUBSCRIBED = "shop-receipts", "shop-shipping"
+
 
 @pytest.fixture
 def api():
@@ -17,6 +19,18 @@ def test_the_shop_fills_every_page_and_its_slow_request_leads_to_the_failed_quer
     """This is one long test, so that parallel pytest workers do not each start a shop."""
     walk_from_the_slow_request_to_the_failed_query_and_back(api)
     look_at_each_page(api)
+    find_the_branch_that_a_filter_policy_dropped(api)
+
+
+def find_the_branch_that_a_filter_policy_dropped(api):
+    def missing(order):
+        return [node for node in ask(api, "journey", tag_value=order)["nodes"] if node["type"] == "missing"]
+
+    [node] = missing("o-2037")
+    assert (node["destination"], node["reason_code"]) == ("shop-shipping", "probably_filtered")
+    assert json.loads(node["filter_policy"]) == {"country": ["DE", "FR", "NL"]}
+    assert {"key": "country", "value": "CH"} in node["tags"]
+    assert missing("o-2035") == []
 
 
 def walk_from_the_slow_request_to_the_failed_query_and_back(api):
@@ -63,4 +77,7 @@ def look_at_each_page(api):
         ("service:shop-api", "service:shop-payments"),
         ("service:shop-api", "queue:aws_sqs:shop-orders"),
         ("queue:aws_sqs:shop-orders", "service:shop-worker"),
+        ("service:shop-api", "queue:aws.sns:shop-order-paid"),
+        *(("queue:aws.sns:shop-order-paid", f"queue:aws_sqs:{name}") for name in SUBSCRIBED),
+        *((f"queue:aws_sqs:{name}", "service:shop-office") for name in SUBSCRIBED),
     }

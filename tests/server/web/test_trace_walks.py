@@ -8,7 +8,8 @@ from tests.support.browser import DESK, PHONE, loaded, overflow, violations, vis
 
 
 def open_message(page, demo, order_id):
-    [message] = demo.api.get("/api/messages", params={"tag_value": order_id}).json()["messages"]
+    found = demo.api.get("/api/messages", params={"tag_value": order_id}).json()["messages"]
+    [message] = [each for each in found if each["finding_codes"]]
     page.goto(f"{demo.url}/messages/{message['message_id']}")
     return message["message_id"]
 

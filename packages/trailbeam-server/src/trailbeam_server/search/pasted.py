@@ -10,6 +10,8 @@ from trailbeam_server.timeline.model.folding import PUNCTUATION, QUOTES, folded,
 
 # A log line can hold many IDs, and each costs a few look-ups.
 MAX_EMBEDDED_IDS = 4
+# The terminal sends a hash for each spelling, and those of a whole log line would not fit in a URL.
+MAX_HASHED_LOOSELY = 128
 
 # A URL of the screen or the API, behind any host and prefix.
 _PAGE = re.compile(r"(?:^|/)(?:messages|traces)/([^?#\s]+)")
@@ -72,10 +74,10 @@ def recasings(value: str) -> list[str]:
 
 
 def spellings(typed: str) -> list[str]:
-    """Returns every value whose hash a search for this text looks for."""
+    """Returns the values whose hashes a search for this text looks for."""
     exact = [each for _, value in exact_readings(typed) for each in (value, value.strip())]
     loose = [each for _, value in loose_readings(typed) for each in trimmings(value) + recasings(value)]
-    return _distinct(exact + loose)
+    return _distinct(exact + [each for each in loose if len(each) <= MAX_HASHED_LOOSELY])
 
 
 def id_readings(typed: str) -> list[str]:
