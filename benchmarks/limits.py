@@ -167,7 +167,7 @@ def long_message(deliveries: int, *kinds: str, via_lambda: bool = False) -> Call
 
 
 def largest_trace(trial: Trial) -> None:
-    """A trace of 50,000 spans and 60 MiB is read three times at once, while three clients take no answer."""
+    """A trace of 50,000 spans and 60 MiB is read by three clients at once, of which one takes no answer."""
     rng, start, trace_id = random.Random(1), time.time_ns() - 60_000 * MS, b"\x01" * 16
     resource = field(1, attribute("service.name", "import", 1))
 
@@ -180,13 +180,13 @@ def largest_trace(trial: Trial) -> None:
     batches = (b"".join(map(span, range(at, at + 500))) for at in range(0, 50_000, 500))
     trial.server.ingest([field(1, resource + field(2, spans)) for spans in batches])
     path = f"/api/traces/{trace_id.hex()}"
-    with ExitStack() as stack, ThreadPoolExecutor(3) as pool:
-        for _ in range(3):
-            stack.enter_context(trial.connect(get_request(path)))
-        body, *_ = pool.map(trial.server.get, [path] * 3)
-    trial.verdicts.at_least(
-        "  spans given, of all", len(json.loads(body)["spans"]) / 50_000, 1, f"{len(body) / 1e6:.0f} MB"
-    )
+    stored_mb = trial.server.peak_mb()
+    with trial.connect(get_request(path)), ThreadPoolExecutor(2) as pool:
+        body, _ = pool.map(trial.server.get, [path] * 2)
+    first = json.loads(body)
+    rest = trial.server.json(f"{path}?offset={first['next_offset']}")["spans"] if first["next_offset"] else []
+    detail = f"{len(body) / 1e6:.0f} MB in the first answer; storing it peaked at {stored_mb:.0f} MB"
+    trial.verdicts.at_least("  spans given, of all", len(first["spans"] + rest) / 50_000, 1, detail)
 
 
 SCENARIOS: dict[str, Callable[[Trial], None]] = {

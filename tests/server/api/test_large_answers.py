@@ -53,6 +53,7 @@ def poison(store):
 def lower_the_timeline_limits(monkeypatch):
     monkeypatch.setattr(paging, "MAX_WHOLE_SIZE", 500)
     monkeypatch.setattr(paging, "MAX_PAGE_SIZE", 200)
+    monkeypatch.setattr(order, "MAX_KEPT_INTERVALS", 10)
 
 
 def run(api, capsys, *words):

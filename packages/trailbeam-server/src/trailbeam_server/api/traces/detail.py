@@ -53,7 +53,7 @@ from .parameters import (
 
 MAX_WINDOW_S = 7 * 86_400
 # An answer ends with the span, or the log record, that takes it past these.
-MAX_SPANS_BYTES = 80 * 2**20
+MAX_SPANS_BYTES = 64 * 2**20
 MAX_LOGS_BYTES = 4 * 2**20
 _BYTES_PER_ENCODING = 256 * 1024
 

@@ -1,9 +1,11 @@
 """`trailbeam serve`. It validates every flag and binds the port before it opens the store."""
 
+import ctypes
 import errno
 import gc
 import logging
 import os
+import platform
 import re
 import signal
 import socket
@@ -34,6 +36,7 @@ from .stores import DEFAULT_DB, Db, opened
 T = TypeVar("T")
 
 DEFAULT_PORT = 4318
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def _flag(name: str, metavar: str, meaning: str) -> Any:
@@ -101,6 +104,7 @@ def serve(
     receivers = _parse_flag("--notify", parse_receivers, " ".join(notify or ()))
     link_base = _parse_flag("--public-url", parse_public_url, public_url) if public_url else None
     _check_tls(tls_cert, tls_key)
+    _share_freed_memory()
     with _bind(host.strip(), _parse_flag("--port", param_types.integer(0, 65_535).parse, port)) as listener:
         address = listener.getsockname()[0]
         exposed = not is_loopback(address)
@@ -151,6 +155,12 @@ def _check_tls(cert: Path | None, key: Path | None) -> None:
         ) from None
     except OSError as error:
         raise typer.TyperException(f"cannot read --tls-cert or --tls-key: {error.strerror}") from None
+
+
+def _share_freed_memory() -> None:
+    """Makes all threads allocate from one heap. glibc would keep what a thread frees for it alone."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _bind(host: str, port: int) -> socket.socket:

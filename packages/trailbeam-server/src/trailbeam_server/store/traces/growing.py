@@ -21,6 +21,8 @@ from .rows import OF_TRACES, Part, packed, parts_of
 # The first parts are never merged. Most traces have no more than these, and the time of the very first
 # tells a cached trace from a new one that has the same ID after the old one was erased.
 UNMERGED_PARTS = 3
+# A part is encoded and compressed whole, so merging stops at this many spans.
+MAX_MERGED_SPANS = 4096
 # Reading a shorter trace again takes about as long as a commit.
 MIN_CACHED_SPANS = 64
 MAX_CACHE_BYTES = 96 * 2**20
@@ -82,11 +84,13 @@ class GrowingTrace:
     def new_part(self, span_ids: Collection[bytes], now: int) -> tuple[int, bytes]:
         """Returns the number and body of a part for these spans. It replaces all parts from that number on.
 
-        Parts are merged so that each is at most half as long as the one before. They stay few, and a span is
-        seldom rewritten.
+        Parts are merged so that each is at most half as long as the one before, or full. They stay few, and a
+        span is seldom rewritten.
         """
         merged = set(span_ids)
-        while len(self._parts) > UNMERGED_PARTS and len(self._parts[-1]) < 2 * len(merged):
+        while len(self._parts) > UNMERGED_PARTS and len(self._parts[-1]) < min(
+            2 * len(merged), MAX_MERGED_SPANS - len(merged)
+        ):
             merged |= self._parts.pop()
         number = len(self._parts)
         self._parts.append(merged)
@@ -119,7 +123,8 @@ class TraceCache:
                 trace.restore(same, parts_of(connection, team, [trace_id], same)[trace_id])
         unread = {id_: GrowingTrace() for id_ in trace_ids if id_ not in found}
         for trace_id, parts in parts_of(connection, team, list(unread)).items():
-            unread[trace_id].restore(0, parts)
+            # Each part is freed as soon as it is decoded.
+            unread[trace_id].restore(0, (parts.pop(0) for _ in range(len(parts))))
         return found | unread
 
     def put(self, committed: dict[_Key, GrowingTrace], now: int) -> None:

@@ -62,11 +62,13 @@ def edge_sets_of(steps: Sequence[Intervals]) -> list[EdgeSet]:
             if start is not None:
                 starts.setdefault((source, scale), []).append((start, index))
     found: list[EdgeSet] = []
-    for key, points in ends.items():
+    for key in list(ends):
+        # Each scale's points are freed once they are used.
+        points, its_starts = ends.pop(key), starts.pop(key, [])
         if key[0] == "clock":
-            found += _clock_sets([intervals["clock"] for intervals in steps], points, starts.get(key, []))
-        elif key in starts:
-            found += _edge_set(key[0], points, starts[key])
+            found += _clock_sets([intervals["clock"] for intervals in steps], points, its_starts)
+        elif its_starts:
+            found += _edge_set(key[0], points, its_starts)
     return found
 
 

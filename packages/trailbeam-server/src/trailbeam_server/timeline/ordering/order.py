@@ -1,7 +1,7 @@
 """The order of a message's steps. A step is identified by its position in display order."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import pairwise
 
@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from ..model.step import Step, by_end
 from .clocks import ClockOffset
-from .edge_sets import edge_sets_of, intervals_of
+from .edge_sets import EdgeSet, edge_sets_of, intervals_of
 from .graph import Graph, acyclic_graph
-from .sources import Intervals, Source, sources_between
+from .sources import Intervals, Source, own_intervals, sources_between
 
 # Above this many steps, only the transitive reduction and this many conflicts are listed.
 MAX_LISTED = 200
@@ -22,11 +22,13 @@ NEAREST = 5
 # A longer bit set is compressed. Lambda's receives follow one another but no outcome, so n of them have sets
 # of n bits each, in a regular pattern.
 MAX_PLAIN_BITS = 8192
+# The intervals of more steps than this are worked out again when they are needed, to save memory.
+MAX_KEPT_INTERVALS = 20_000
 
 
 class Order(Struct):
     steps: list[Step]  # in display order
-    intervals: list[Intervals]
+    intervals: Callable[[int], Intervals]
     # For each step, (floor, bits): it follows every position below `floor`, and `floor + n` for each bit n.
     earlier: list[tuple[int, int | bytes]]
     after: list[list[int]]  # for each step, the edges into it that no longer chain implies
@@ -51,11 +53,11 @@ class Order(Struct):
 
     def sources(self, a: int, b: int) -> list[Source]:
         """Returns the sources of the direct edge from `a` to `b`, even if it is a conflict."""
-        return [] if a == b else sources_between(self.intervals[a], self.intervals[b])
+        return [] if a == b else sources_between(self.intervals(a), self.intervals(b))
 
     def clock_offset(self, position: int) -> ClockOffset | None:
         """Returns the offset by which this step's `clock` edges were judged."""
-        return self.intervals[position]["clock"].offset
+        return self.intervals(position)["clock"].offset
 
     def edges(self) -> list[tuple[int, int]]:
         if not self.edges_complete:
@@ -67,8 +69,9 @@ class Order(Struct):
 def order_of(records: Iterable[Step]) -> Order:
     """Orders the steps of one message. `handling` records and observed steps are left out."""
     steps = sorted((step for step in records if step.kind not in ("handling", "observed")), key=by_end)
-    intervals = intervals_of(steps)
-    graph, edges_by_source, removed = acyclic_graph(len(steps), edge_sets_of(intervals))
+    intervals, edge_sets = _intervals_and_edges(steps)
+    graph, edges_by_source, removed = acyclic_graph(len(steps), edge_sets)
+    del edge_sets
     shown, earlier, after, sizes = [], [], [], []
     total = 0
     for index, proven, nearest in _walk(graph, len(steps)):
@@ -82,13 +85,26 @@ def order_of(records: Iterable[Step]) -> Order:
         after = [direct[-NEAREST:] for direct in after]
     return Order(
         steps=[steps[index] for index in shown],
-        intervals=[intervals[index] for index in shown],
+        intervals=lambda position: intervals(shown[position]),
         earlier=earlier,
         after=after,
         after_omitted=[size - len(direct) for size, direct in zip(sizes, after, strict=True)],
         groups=_groups([floor for floor, _ in earlier]),
         conflicts=_conflicts(shown, removed),
         edges_by_source=edges_by_source,
+    )
+
+
+def _intervals_and_edges(steps: list[Step]) -> tuple[Callable[[int], Intervals], list[EdgeSet]]:
+    """Returns a function that gives the intervals of the step at an index, and the edges between them."""
+    every = intervals_of(steps)
+    if len(steps) <= MAX_KEPT_INTERVALS:
+        return every.__getitem__, edge_sets_of(every)
+    offsets = [each["clock"].offset for each in every]
+    # A send's intervals depend on the other sends.
+    of_sends = {index: every[index] for index, step in enumerate(steps) if step.kind == "send"}
+    return lambda index: of_sends.get(index) or own_intervals(steps[index], offsets[index]), edge_sets_of(
+        every
     )
 
 

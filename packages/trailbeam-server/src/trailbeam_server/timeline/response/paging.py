@@ -1,7 +1,7 @@
 """Chooses the events that one answer holds, when a timeline has too many for one."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby, pairwise, takewhile
 
 from ..findings import Finding
 from ..ordering.history import OrderedHistory
@@ -12,6 +12,7 @@ from .notices import Notice
 MAX_WHOLE_SIZE = 120_000
 MAX_PAGE_SIZE = 30_000
 EVENTS_AT_EACH_END = 12
+MIN_OMITTED = 50  # a shorter run is given, and folded
 
 
 def chosen_events(
@@ -33,7 +34,9 @@ def chosen_events(
         return every
     evidence = (int(id_[1:]) - 1 for finding in findings for id_ in finding.events)
     moves = (int(each.id[1:]) - 1 for each in history.inferences if each.type == "moved_to_dead_letter_queue")
-    return sorted({*every[:EVENTS_AT_EACH_END], *every[-EVENTS_AT_EACH_END:], *evidence, *moves})
+    kept = sorted({*every[:EVENTS_AT_EACH_END], *every[-EVENTS_AT_EACH_END:], *evidence, *moves})
+    between = (index for a, b in pairwise(kept) if b - a <= MIN_OMITTED for index in range(a, b))
+    return sorted({*kept, *between})
 
 
 def runs_of(indexes: Iterable[int]) -> list[range]:
