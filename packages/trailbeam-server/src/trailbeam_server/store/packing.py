@@ -1,5 +1,6 @@
 """Encodes records as column values."""
 
+from functools import lru_cache
 from hashlib import blake2b
 
 import lz4.block
@@ -53,10 +54,13 @@ def unpack_digest(step_count: int, body: bytes) -> Digest:
 
 def id_of(value: object) -> int:
     """Returns a 64-bit hash of a value, so that servers agree on its ID without asking each other."""
-    if type(value) is TagLink:
-        spelling = value.value
-        return spelling_ids(spelling).start | _hash(spelling) % _SPELLINGS
-    return _hash(value)
+    return _tag_link_id(value.value) if type(value) is TagLink else _hash(value)
+
+
+@lru_cache(maxsize=4096)
+def _tag_link_id(value: str) -> int:
+    """It is cached, because each later span of a message moves its tags' links."""
+    return spelling_ids(value).start | _hash(value) % _SPELLINGS
 
 
 def spelling_ids(value: str) -> range:

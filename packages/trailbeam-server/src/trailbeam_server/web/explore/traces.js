@@ -1,6 +1,7 @@
 /** The list of traces. */
 
 import { get, server } from "../api.js";
+import { looserNote } from "../message/unknown.js";
 import { h, joined } from "../parts/dom.js";
 import { paged } from "../parts/pager.js";
 import { serviceName, traceBadge, traceHref, withMethod } from "../parts/spans.js";
@@ -27,6 +28,7 @@ export function tracesPage({ params: { cursor }, signal }) {
   /** @param {{list: TraceList, stored: TraceList}} data */
   function draw({ list, stored }) {
     const rows = () => [
+      looserNote(list.match),
       ignoredNote(list),
       h(
         "div.results-head",

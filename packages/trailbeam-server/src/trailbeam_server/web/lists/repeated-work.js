@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { journeyUrl } from "../journey/links.js";
+import { looserNote } from "../message/unknown.js";
 import { caveatNotes, unknownQueue } from "../parts/caveats.js";
 import { h, link } from "../parts/dom.js";
 import { number } from "../parts/format.js";
@@ -61,7 +62,7 @@ const COLUMNS = [
 ];
 
 /** @param {DuplicateList} page */
-function draw({ by, tag_keys: keys, answer, values, caveats, next_cursor: next }) {
+function draw({ by, tag_keys: keys, answer, values, caveats, match, next_cursor: next }) {
   const choices = keys.map((key) =>
     h("a.chip", { href: hrefWith({ by: key }), "aria-current": key === by && "true" }, h("span", key)),
   );
@@ -69,6 +70,7 @@ function draw({ by, tag_keys: keys, answer, values, caveats, next_cursor: next }
     (!values.length && unknownQueue(caveats)) || [
       keys.length > 0 && h("nav.chips.tag-choice", { "aria-label": "Tag" }, h("span.quiet", "Tag"), choices),
       caveatNotes(caveats),
+      looserNote(match),
       h("p.callout.plain", icon("info"), h("span", withTimes(answer ?? ""))),
       paged("value", values.length, next, () => table("Repeated work", COLUMNS, values), null),
     ]
