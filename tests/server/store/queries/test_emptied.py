@@ -150,7 +150,7 @@ class World:
         self.store, self.rng, self.messages, self.depths = store, random.Random(seed), [], {}
 
     def record(self, build, now, *args, **fields):
-        skew = self.rng.choice([0, 0, -200, 200])
+        skew = self.rng.choice([0, -2000, -2000, 200])
         # A host that never measured its clock can still be placed by when its send arrives.
         measured = offset(skew, skew) if build is receive or skew > 0 or self.rng.random() < 0.5 else {}
         put(self.store, build(now + skew, *args, **fields, **measured, **PLACE))
@@ -185,7 +185,7 @@ class World:
         synced(self.store, now + 1, name, depth, **(REDRIVE if name == "orders" else {}))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [2, 3])
 def test_a_lagging_or_stale_count_never_makes_a_message_gone_while_a_queue_holds_it(store, seed):
     world, polling, syncing, ever_gone = World(store, seed), True, True, set()
     for now in range(0, 3000, 10):
