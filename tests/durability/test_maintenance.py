@@ -7,7 +7,7 @@ from tests.support.commands import run
 from tests.support.otlp import post
 from tests.support.processes import eventually, trailbeam_server
 from tests.support.steps import send
-from tests.support.stores import put, uneventful
+from tests.support.stores import backdate, put, uneventful
 from trailbeam_server.store import open_store
 
 
@@ -37,6 +37,7 @@ def test_a_server_takes_its_periods_from_flags_and_variables(tmp_path, monkeypat
     with open_store(str(db)) as store:
         put(store, *uneventful("healthy"), send(0, message_id="stuck"), *uneventful("audited", queue="audit"))
         put(store, send(0, message_id="mail", queue="mail"))
+        backdate(store)
     monkeypatch.setenv("TRAILBEAM_RETAIN_HEALTHY", "1 hour, audit=forever")
     with trailbeam_server(db, "--retain", "mail=7d"):
         eventually(lambda: {message_id for message_id, _ in stored_steps(db)} == {"stuck", "audited"})

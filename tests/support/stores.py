@@ -1,8 +1,13 @@
 """Helpers that put records into a store and read whole lists back."""
 
+from sqlalchemy import select
+
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.lists.query import MessageQuery
-from trailbeam_server.store.schema import metadata
+from trailbeam_server.store.maintenance.retention import Retention
+from trailbeam_server.store.packing import unpack_steps
+from trailbeam_server.store.schema import handles, metadata, trace_values
+from trailbeam_server.store.traces.rows import parts_of, spans_in
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Queue, Step
@@ -11,6 +16,7 @@ from trailbeam_server.timeline.response.view import timeline_of
 from .steps import at, delete, receive, send
 
 _QUEUE_FILTERS = "queue", "source_queue", "current_queue"
+_ARRIVALS = "arrived_s", "waiting_since"
 _numbers = iter(range(1 << 40, 1 << 41))
 
 
@@ -67,9 +73,32 @@ def timeline_in(store, message_id, now):
         return timeline_of(message_id, reader.steps("default", message_id), reader.context("default"))
 
 
-def rows_of(store, *tables):
+def rows_of(store, *tables, arrivals=False):
+    """Returns the rows of each table. Times of arrival differ from run to run, so they must be asked for."""
+
+    def rows(table):
+        columns = [column for column in table.c if arrivals or column.name not in _ARRIVALS]
+        return connection.execute(select(*columns).order_by(*table.primary_key)).all()
+
     with store.database.reading() as connection:
-        return {
-            table.name: connection.execute(table.select().order_by(*table.primary_key)).all()
-            for table in tables or metadata.sorted_tables
-        }
+        return {table.name: rows(table) for table in tables or metadata.sorted_tables}
+
+
+def backdate(store):
+    """Makes it as if every record had arrived at its own time, so that a test can sweep at any time."""
+    with store.database.writing() as tx:
+        execute = tx.connection.execute
+        for table in metadata.sorted_tables:
+            if "arrived_s" in table.c:
+                execute(table.update().values(arrived_s=None))
+        for row in execute(handles.select().where(handles.c.waiting.is_not(None))).all():
+            tx.upsert(handles, [(*row[:-1], max(step.end for step in unpack_steps(row.waiting)))])
+        for row in execute(trace_values.select()).all():
+            span = spans_in(parts_of(tx.connection, row.team, [row.trace_id])[row.trace_id])[row.span_id]
+            tx.upsert(trace_values, [(*row[:3], min(row.time, span.end), *row[4:])])
+
+
+def swept(store, policy, now):
+    """Backdates the store, sweeps it, and returns the number of spans erased."""
+    backdate(store)
+    return Retention(store.database, policy).sweep(now)

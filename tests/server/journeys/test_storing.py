@@ -11,13 +11,12 @@ from tests.support.commands import run
 from tests.support.journeys import copy, enveloped, journey_in, order, polled, published, subscribed
 from tests.support.otlp import as_json, as_protobuf, spans_in
 from tests.support.steps import at, body, offset, receive
-from tests.support.stores import put, rows_of
+from tests.support.stores import put, rows_of, swept
 from trailbeam_server.ingest.json import JSON
 from trailbeam_server.ingest.protobuf import PROTOBUF
 from trailbeam_server.ingest.request import batch_of
 from trailbeam_server.journeys.walk import Start
 from trailbeam_server.store import Periods, Policy, back_up, open_store, schema
-from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.timeline.model.times import SECOND
 
 TABLES = schema.publishes, schema.publish_links
@@ -57,7 +56,7 @@ def test_retention_erases_old_publishes_with_their_links(store):
         published(1, "old"),
         published(0, None, result="error"),
     )
-    assert Retention(store.database, Policy(HOUR)).sweep(at(7200)) == 3
+    assert swept(store, Policy(HOUR), at(7200)) == 3
     assert rows_of(store, *TABLES) == kept
 
 
@@ -68,7 +67,7 @@ def test_a_copy_that_was_erased_is_not_taken_for_one_that_never_arrived(store):
         put(store, polled(200, queue))
         for time in (0, 300):
             subscribed(store, time, queue, raw=queue == "mail")
-    Retention(store.database, Policy(healthy=HOUR)).sweep(at(7200))
+    swept(store, Policy(healthy=HOUR), at(7200))
     store.rebuild()
     journey = journey_in(store, "sns", now=7200)
     assert (journey.work_status, ["erased" in node.reason for node in journey.nodes[1:]]) == (

@@ -13,9 +13,8 @@ from tests.support.steps import (
     receive,
     send,
 )
-from tests.support.stores import listed, put, status, timeline_in, uneventful
+from tests.support.stores import listed, put, status, swept, timeline_in, uneventful
 from trailbeam_server.store import Periods, Policy
-from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.timeline.model.queue_facts import EventSourceMapping
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
@@ -246,7 +245,7 @@ def test_forgotten_and_expired_messages_leave_their_problem(store):
     store.forget("user", ("2",), [], dry_run=False)
     [problem] = problems_at(store, 3 * DAY)
     assert (problem.messages, problem.last_seen) == (2, iso(at(DAY + 1.1)))
-    Retention(store.database, Policy(Periods(default=int(2.5 * DAY) * SECOND))).sweep(at(3 * DAY))
+    swept(store, Policy(Periods(default=int(2.5 * DAY) * SECOND)), at(3 * DAY))
     [problem] = problems_at(store, 3 * DAY)
     assert (problem.messages, problem.first_seen) == (1, iso(at(DAY + 1.1)))
 
@@ -254,5 +253,5 @@ def test_forgotten_and_expired_messages_leave_their_problem(store):
 def test_retention_of_healthy_messages_does_not_make_a_retried_task_look_lost(store):
     dramatiq = {"task_id": "t", "tag": "dramatiq_message_id"}
     put(store, *task("first", 0, "OSError", **dramatiq), *task("second", 10, parent="first", **dramatiq))
-    Retention(store.database, Policy(healthy=Periods(default=60 * SECOND))).sweep(at(3600))
+    swept(store, Policy(healthy=Periods(default=60 * SECOND)), at(3600))
     assert [each.by_work_status for each in problems_at(store, 3600)] == [{"done": 1}]

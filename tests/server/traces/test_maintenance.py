@@ -6,7 +6,7 @@ import pytest
 from tests.support.commands import run
 from tests.support.otlp import post
 from tests.support.steps import handle_hash, receive, send
-from tests.support.stores import rows_of
+from tests.support.stores import rows_of, swept
 from tests.support.traces import (
     Tree,
     ask,
@@ -43,18 +43,18 @@ def test_values_expire_before_their_steps_and_then_nothing_is_left(api, store):
     post_tree(api, "new", 150)
     post_spans(api, span("long", "batch", 0, 200))
     post_logs(api, log("never came", "alone"))
-    retention = Retention(store.database, Policy(Periods(200 * SECOND), values=50 * SECOND))
+    policy = Policy(Periods(200 * SECOND), values=50 * SECOND)
 
-    assert retention.sweep(nanos(160)) == 0
+    assert swept(store, policy, nanos(160)) == 0
     post_tree(api, "old", tags={"k": "v"})
     [value] = ask(api, f"traces/{old.id}/values", path=old.path(2), slot="input")["values"]
     assert value == {"path": old.path(2), "slot": "input", "attempt": 1, "state": "expired"}
     assert "secret" not in api.get(f"/api/traces/{old.id}/steps").text
     assert "secret" in api.get(f"/api/traces/{trace_id('new')}/steps").text
 
-    assert retention.sweep(nanos(210)) == 2
+    assert swept(store, policy, nanos(210)) == 2
     assert listed(api) == [trace_id("new"), trace_id("long")]
-    assert retention.sweep(nanos(500)) == 3
+    assert swept(store, policy, nanos(500)) == 3
     assert not any(rows_of(store, *TABLES).values())
 
 
@@ -83,7 +83,7 @@ def test_the_logs_of_a_moved_span_are_shown_and_forgotten_with_its_new_trace(api
 
 def test_a_period_for_one_queue_erases_no_trace(api, store):
     post_tree(api, "t")
-    Retention(store.database, Policy(Periods(queues={Queue("orders"): SECOND}))).sweep(nanos(999))
+    swept(store, Policy(Periods(queues={Queue("orders"): SECOND})), nanos(999))
     assert len(listed(api)) == 1
 
 

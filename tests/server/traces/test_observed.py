@@ -7,7 +7,7 @@ import pytest
 from tests.support.problems import ago, delivery, message, problems_at
 from tests.support.steps import at, receive, send
 from tests.support.stock import decoded, java, put_stock
-from tests.support.stores import listed, listed_ids, put, rows_of, status, timeline_in, uneventful
+from tests.support.stores import listed, listed_ids, put, rows_of, status, swept, timeline_in, uneventful
 from tests.support.traces import ask, post_spans, trace_id
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.ingest.json import JSON
@@ -15,7 +15,6 @@ from trailbeam_server.ingest.request import batch_of
 from trailbeam_server.store import open_store, schema
 from trailbeam_server.store.maintenance.copying import copy_store
 from trailbeam_server.store.maintenance.periods import Periods, Policy
-from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.timeline.findings import digest_of
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.response.view import timeline_of
@@ -263,9 +262,9 @@ def test_forget_erases_the_message_and_its_traces_and_a_late_span_does_not_bring
 
 def test_retention_erases_observed_steps_but_does_not_take_them_for_healthy(store):
     put_stock(store, java("process", "m", 1))
-    Retention(store.database, Policy(healthy=Periods(SECOND))).sweep(at(LATER))
+    swept(store, Policy(healthy=Periods(SECOND)), at(LATER))
     assert len(rows_of(store, schema.messages)["messages"]) == 1
-    Retention(store.database, Policy(Periods(SECOND))).sweep(at(LATER))
+    swept(store, Policy(Periods(SECOND)), at(LATER))
     assert not any(rows_of(store, schema.messages, schema.links, schema.traces).values())
 
 

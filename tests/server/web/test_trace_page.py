@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, loaded, overflow, violations, visit
+from tests.support.stores import swept
 from tests.support.traces import Tree, key_values, log, nanos, post_logs, post_spans, span, span_id, trace_id
 from trailbeam_server.store.maintenance.periods import Periods, Policy
-from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.timeline.model.times import SECOND
 
 
@@ -187,7 +187,7 @@ def test_each_value_is_shown_exactly_or_says_why_it_is_missing(page, api, store,
     titles(page).nth(3).click()
     expect(values).to_contain_text(["ArgumentsToo large", "Resultnull", "Log linesNot captured"])
 
-    Retention(store.database, Policy(Periods(999 * SECOND), values=SECOND)).sweep(nanos(99))
+    swept(store, Policy(Periods(999 * SECOND), values=SECOND), nanos(99))
     show("t")
     expect(values).to_contain_text(["Arguments, result and log linesExpired"])
 

@@ -4,10 +4,9 @@ from msgspec import structs
 from tests.support.commands import run
 from tests.support.histories import history
 from tests.support.steps import at, delete, send
-from tests.support.stores import put, rows_of, status, uneventful
+from tests.support.stores import put, rows_of, status, swept, uneventful
 from trailbeam_server.store import schema
 from trailbeam_server.store.maintenance.periods import Periods, Policy
-from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.timeline.model.times import SECOND
 
 
@@ -60,7 +59,7 @@ def test_wrong_derived_rows_are_put_right(store, location, seed):
 def test_the_counts_of_erased_messages_survive(store, location):
     steps = uneventful("erased")
     put(store, *steps, send(1, message_id="kept"), *uneventful("recent", 7000))
-    Retention(store.database, Policy(healthy=Periods(3600 * SECOND))).sweep(at(7200))
+    swept(store, Policy(healthy=Periods(3600 * SECOND)), at(7200))
     before = answers(store)
     change(store, schema.buckets.delete().where(schema.buckets.c.start_s > at(3600) // SECOND))
     assert rebuild(location) == "Rebuilt 2 messages from 4 spans.\n"

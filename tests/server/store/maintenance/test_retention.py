@@ -8,7 +8,17 @@ from msgspec import structs
 from tests.support.histories import history
 from tests.support.processes import eventually
 from tests.support.steps import at, delete, receive, send
-from tests.support.stores import listed, listed_ids, put, rows_of, status, timeline_in, uneventful
+from tests.support.stores import (
+    backdate,
+    listed,
+    listed_ids,
+    put,
+    rows_of,
+    status,
+    swept,
+    timeline_in,
+    uneventful,
+)
 from trailbeam_server.cli.admin.periods import periods_of, unambiguous_periods_of
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.store import open_store, schema
@@ -21,7 +31,7 @@ HOUR, DAY = 3600, 86_400
 
 
 def sweep(store, now, retain="", healthy=""):
-    return Retention(store.database, Policy(periods_of(retain), periods_of(healthy))).sweep(at(now))
+    return swept(store, Policy(periods_of(retain), periods_of(healthy)), at(now))
 
 
 def reading(store, now=2 * HOUR):
@@ -65,18 +75,18 @@ def test_retain_leaves_what_a_store_that_never_had_those_messages_would_hold(new
         made[number] = [structs.replace(step, tags=(("order", str(number % 7)),)) for step in steps]
     ends = {number: max(step.end for step in steps) for number, steps in made.items() if steps}
     for cutoff in (rng.choice(sorted(ends.values())), max(ends.values()) + 1):
-        with open_store(new_location()) as swept, open_store(new_location()) as fresh:
-            put(swept, *(step for steps in made.values() for step in steps))
-            Retention(swept.database, Policy(Periods(SECOND))).sweep(cutoff + SECOND)
-            with swept.read(["default"]) as reader:
+        with open_store(new_location()) as erased, open_store(new_location()) as fresh:
+            put(erased, *(step for steps in made.values() for step in steps))
+            swept(erased, Policy(Periods(SECOND)), cutoff + SECOND)
+            with erased.read(["default"]) as reader:
                 left = set(listed_ids(reader))
             young = {f"m-{number}" for number, end in ends.items() if end >= cutoff}
             assert young <= left
             assert bool(left) == bool(young)
             put(fresh, *(step for number in ends if f"m-{number}" in left for step in made[number]))
             tables = schema.messages, schema.long_steps, schema.long_deliveries, schema.handles, schema.links
-            assert rows_of(swept, *tables) == rows_of(fresh, *tables)
-            with swept.read(["default"]) as one, fresh.read(["default"]) as other:
+            assert rows_of(erased, *tables) == rows_of(fresh, *tables)
+            with erased.read(["default"]) as one, fresh.read(["default"]) as other:
                 assert one.totals() == other.totals()
 
 
@@ -137,6 +147,7 @@ def test_the_file_shrinks(new_location):
         put(store, *(step for number in range(5000) for step in uneventful(f"m-{number}")))
     full = path.stat().st_size
     with open_store(str(path)) as store:
+        backdate(store)
         with retaining(store, Policy(Periods(HOUR * SECOND))):
             eventually(lambda: path.stat().st_size < full / 3)
         assert kept(store) == []
@@ -156,6 +167,7 @@ def test_erasing_waits_for_ingest_that_is_under_way_and_for_nothing_else(store):
 def test_transactions_are_of_one_size_whatever_the_backlog_and_the_number_of_queues(store):
     made = [uneventful(f"m-{number}", queue=f"queue-{number % 50}") for number in range(5000)]
     put(store, *(step for steps in made for step in steps))
+    backdate(store)
     erased = list(Retention(store.database, Policy(healthy=Periods(SECOND))).steps(at(HOUR)))
     assert [spans for spans in erased if spans] == [12_000, 3000]
 

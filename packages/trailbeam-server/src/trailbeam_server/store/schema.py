@@ -22,6 +22,11 @@ def _team() -> Column[str]:
     return Column("team", Name, primary_key=True)
 
 
+def _arrived() -> Column[int]:
+    """When the row last gained a record, for retention. It is null in a row from format 1."""
+    return Column("arrived_s", BigInteger)
+
+
 def distribution_column(table: Table) -> Column[Any] | None:
     """Returns the column that Citus shards the table by, or None if it stays on the coordinator."""
     return table.c[table.info["distributed_by"]] if "distributed_by" in table.info else None
@@ -50,6 +55,7 @@ messages = Table(
     Column("last_failed", BigInteger),
     Column("failures", Integer),
     Column("copy_clues", LargeBinary),  # null unless it was received in a dead-letter queue
+    _arrived(),
     Index("messages_by_activity", "filter_key_id", "last_seen"),
     Index(
         "messages_undeleted",
@@ -93,7 +99,7 @@ handles = Table(
     Column("handle", LargeBinary, primary_key=True),
     Column("message_id", Name),
     Column("waiting", LargeBinary),
-    Column("waiting_since", BigInteger),
+    Column("waiting_since", BigInteger),  # when the latest step arrived or, from format 1, ended
     Index(
         "handles_waiting",
         "waiting_since",
@@ -123,6 +129,7 @@ publishes = Table(
     Column("span", LargeBinary, primary_key=True),  # trace ID and span ID
     Column("time", BigInteger, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    _arrived(),
     Index("publishes_by_time", "team", "time"),
     info={"distributed_by": "publish_id"},
 )
@@ -166,6 +173,7 @@ status_records = Table(
     Column("kind", Name, nullable=False),
     Column("time", BigInteger, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    _arrived(),
     Index("status_records_by_time", "team", "kind", "time"),
 )
 
@@ -234,6 +242,7 @@ traces = Table(
     Column("flows", LargeBinary, nullable=False),
     Column("head", LargeBinary, nullable=False),
     Column("shape", LargeBinary, nullable=False),
+    _arrived(),
     Index("traces_by_start", "team", "first_seen", "trace_id"),
     Index(
         "traces_long",
@@ -262,7 +271,7 @@ trace_values = Table(
     _team(),
     Column("trace_id", LargeBinary, primary_key=True),
     Column("span_id", LargeBinary, primary_key=True),
-    Column("time", BigInteger, nullable=False),
+    Column("time", BigInteger, nullable=False),  # when they arrived or, from format 1, their span ended
     Column("previews", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Index("trace_values_by_time", "time"),
@@ -278,6 +287,7 @@ trace_logs = Table(
     Column("log_id", BigInteger, primary_key=True),
     Column("span_id", LargeBinary),
     Column("body", LargeBinary, nullable=False),
+    _arrived(),
     Index("trace_logs_by_time", "time"),
     info={"distributed_by": "trace_id"},
 )

@@ -7,11 +7,10 @@ from tests.support.commands import run
 from tests.support.histories import history
 from tests.support.postgres import execute
 from tests.support.steps import at, delete, publish
-from tests.support.stores import listed_ids, put, rows_of, status, uneventful
+from tests.support.stores import listed_ids, put, rows_of, status, swept, uneventful
 from trailbeam_server.store import open_store
 from trailbeam_server.store.maintenance.copying import copy_store
 from trailbeam_server.store.maintenance.periods import Periods, Policy
-from trailbeam_server.store.maintenance.retention import Retention
 from trailbeam_server.store.tokens import create_token, digest_of, revoke_token
 
 
@@ -25,7 +24,7 @@ def sqlite_store(path, *records):
 
 def rows_at(location):
     with open_store(str(location)) as store:
-        return rows_of(store)
+        return rows_of(store, arrivals=True)
 
 
 @pytest.fixture
@@ -36,7 +35,8 @@ def source(tmp_path):
     others += (publish(0, "sns", tags=(("order", "é"),)),)
     with open_store(str(sqlite_store(tmp_path / "source.db", *tagged, *others))) as store:
         create_token(store, "read", ["default"])
-        Retention(store.database, Policy(healthy=Periods(1))).sweep(at(-8000))
+        swept(store, Policy(healthy=Periods(1)), at(-8000))
+        put(store, status("polls", 0))
     return tmp_path / "source.db"
 
 

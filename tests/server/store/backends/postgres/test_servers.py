@@ -16,7 +16,7 @@ from tests.support.otlp import as_protobuf
 from tests.support.postgres import execute
 from tests.support.processes import eventually, trailbeam_server
 from tests.support.steps import at, delete, receive, send
-from tests.support.stores import listed, put, rows_of, uneventful
+from tests.support.stores import backdate, listed, put, rows_of, uneventful
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.store import migrations, open_store, schema
 from trailbeam_server.store.backends.postgres.transaction import PostgresTransaction
@@ -163,6 +163,7 @@ def test_servers_that_start_together_migrate_once(store, location, tmp_path):
 def test_servers_that_sweep_together_erase_each_span_once(store, location):
     tags = (("order", "1"),)
     put(store, *(step for number in range(2500) for step in uneventful(f"m-{number}", tags=tags)))
+    backdate(store)
     policy = Policy(Periods(1))
     with open_store(location) as other:
         *erased, _ = together(

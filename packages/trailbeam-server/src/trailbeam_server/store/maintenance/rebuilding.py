@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, cast
 from sqlalchemy import Column, Table, delete, select
 
 from trailbeam_server.timeline.model.arrival import arrived_statuses, arrived_steps
+from trailbeam_server.timeline.model.status import Status
+from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import SECOND
 
 from .. import schema
@@ -28,29 +30,41 @@ class Rebuilt(NamedTuple):
     spans: int
 
 
-class _KeepingOldBuckets:
-    """A transaction that leaves old queue counts alone.
+class _Replay:
+    """A transaction that keeps what cannot be derived again.
 
-    They include erased messages, so they cannot be derived again.
+    That is the time at which each row arrived, and the old queue counts, which include erased messages.
     """
 
     def __init__(self, tx: Transaction, horizon_s: int) -> None:
         self._tx, self._horizon_s = tx, horizon_s
+        self._arrivals: dict[str | bytes, int | None] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tx, name)
 
+    def record(self, rows: Sequence[AnyRow], steps: Sequence[Step], statuses: Sequence[Status]) -> None:
+        """Stores the records of these deleted rows of `messages` or `status_records` again."""
+        self._arrivals = {row[1]: row.arrived_s for row in rows}
+        Recording(cast(Transaction, self), rows[0].team, replaying=True).record(steps, statuses)
+
     def insert(self, table: Table, rows: Rows) -> None:
-        self._tx.insert(table, self._later(table, rows))
+        self._tx.insert(table, self._as_before(table, rows))
+
+    def try_insert(self, table: Table, rows: Rows) -> Rows:
+        return self._tx.try_insert(table, self._as_before(table, rows))
 
     def upsert(self, table: Table, rows: Rows) -> None:
-        self._tx.upsert(table, self._later(table, rows))
+        self._tx.upsert(table, self._as_before(table, rows))
 
-    def _later(self, table: Table, rows: Rows) -> Rows:
-        if table is not schema.buckets:
-            return rows
-        start = table.c.keys().index("start_s")
-        return [row for row in rows if row[start] > self._horizon_s]
+    def _as_before(self, table: Table, rows: Rows) -> Rows:
+        if table is schema.buckets:
+            start = table.c.keys().index("start_s")
+            return [row for row in rows if row[start] > self._horizon_s]
+        if "arrived_s" in table.c:
+            at = table.c.keys().index("arrived_s")
+            return [(*row[:at], self._arrivals.get(row[1], row[at]), *row[at + 1 :]) for row in rows]
+        return rows
 
 
 def rebuild(tx: Transaction) -> Rebuilt:
@@ -60,7 +74,7 @@ def rebuild(tx: Transaction) -> Rebuilt:
     horizons = {
         row.team: min(row.time, time.time_ns()) for row in connection.execute(select(schema.horizons))
     }
-    # A record that was stored without its time of arrival counts as having arrived now.
+    # A record that is dated in the future, and has no time of arrival, is shown as having arrived now.
     now = time.time_ns()
     teams = connection.scalars(select(schema.totals.c.team)).all()
     # With no horizon, no step is taken for a late span of an erased message.
@@ -70,12 +84,12 @@ def rebuild(tx: Transaction) -> Rebuilt:
         horizon_s = horizons.get(team, -SECOND) // SECOND
         counts = schema.buckets.c
         connection.execute(delete(schema.buckets).where(counts.team == team, counts.start_s > horizon_s))
-        keeping = cast(Transaction, _KeepingOldBuckets(tx, horizon_s))
-        _recount_waiting(keeping, team)
-        _replay_statuses(keeping, team, now)
+        replay = _Replay(tx, horizon_s)
+        _recount_waiting(tx, team)
+        _replay_statuses(tx, replay, team, now)
         rebuild_traces(tx, team)
         rebuild_publish_links(tx, team)
-        for some, their_spans in _replay_messages(keeping, team, now):
+        for some, their_spans in _replay_messages(tx, replay, team, now):
             messages, spans = messages + some, spans + their_spans
     tx.insert(schema.horizons, list(horizons.items()))
     return Rebuilt(messages, spans)
@@ -86,7 +100,7 @@ def _page(tx: Transaction, key: Column[Any], team: str, after: Any, *where: Any)
     return tx.connection.execute(query.order_by(key).limit(MAX_ROWS)).all()
 
 
-def _replay_messages(tx: Transaction, team: str, now: int) -> Iterator[Rebuilt]:
+def _replay_messages(tx: Transaction, replay: _Replay, team: str, now: int) -> Iterator[Rebuilt]:
     after = ""
     while rows := list(rows_for_one_transaction(_page(tx, schema.messages.c.message_id, team, after))):
         steps = [step for row in rows for step in steps_in(tx.connection, row)]
@@ -95,11 +109,11 @@ def _replay_messages(tx: Transaction, team: str, now: int) -> Iterator[Rebuilt]:
             tx.connection.execute(
                 delete(table).where(table.c.team == team, table.c.message_id.between(first, after))
             )
-        Recording(tx, team, replaying=True).record(arrived_steps(steps, now), [])
+        replay.record(rows, arrived_steps(steps, now), [])
         yield Rebuilt(len(rows), len(steps))
 
 
-def _replay_statuses(tx: Transaction, team: str, now: int) -> None:
+def _replay_statuses(tx: Transaction, replay: _Replay, team: str, now: int) -> None:
     for row in tx.connection.execute(select(schema.queues).where(schema.queues.c.team == team)).all():
         queue, facts = decode_queue(row.body)
         facts.purges, facts.redrives = [], []
@@ -111,7 +125,7 @@ def _replay_statuses(tx: Transaction, team: str, now: int) -> None:
     while rows := _page(tx, schema.status_records.c.span, team, after):
         records, after = [decode_status(row.body) for row in rows], rows[-1].span
         tx.delete(schema.status_records, [(team, row.span) for row in rows])
-        Recording(tx, team, replaying=True).record([], arrived_statuses(records, now))
+        replay.record(rows, [], arrived_statuses(records, now))
 
 
 def _recount_waiting(tx: Transaction, team: str) -> None:

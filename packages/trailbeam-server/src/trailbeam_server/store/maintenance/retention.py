@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, func, or_, select
+from sqlalchemy import ColumnElement, Select, Table, func, select
 
+from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
@@ -20,11 +21,12 @@ from ..errors import UnavailableError
 from ..messages.counters import BUCKET_WIDTHS_S, decode_queue
 from ..messages.reorderings import KEPT_FOR, erase_reorderings
 from ..packing import id_of, unpack_steps
-from ..publishes.erasing import erase_publishes, expired_publishes
+from ..publishes.erasing import expire_publishes
 from ..queries.snapshot import decode_status
 from ..schema import (
     buckets,
     handles,
+    publishes,
     queues,
     reorderings,
     status_records,
@@ -33,13 +35,15 @@ from ..schema import (
     totals,
     trace_logs,
     trace_values,
+    traces,
     uptime,
 )
 from ..store import Store
-from ..traces.erasing import expire_traces
+from ..traces.erasing import TRACES_PER_COMMIT, erase_logs, erase_traces
 from ..writer import transact
 from .erasing import MAX_ROWS, AnyRow, erase_statuses, erase_waiting
 from .expiring import expire_messages
+from .passes import Pass, Passes
 from .periods import Policy, longest
 
 SWEEP_EVERY_S = 5
@@ -93,7 +97,8 @@ class Retention:
 
     def __init__(self, database: Database, policy: Policy) -> None:
         self._database, self._policy = database, policy
-        self._statuses_checked_until: dict[tuple[str, str, int], int] = {}
+        self._passes = Passes()
+        self._buckets_checked_at: dict[str, int] = {}
 
     def sweep(self, now: int) -> int:
         """Erases all that is due, and returns the number of spans erased."""
@@ -104,19 +109,26 @@ class Retention:
 
         The kinds of data take turns, so that none holds up the others.
         """
-        erases = self._policy != Policy()
+        policy = self._policy
+        erases = policy != Policy()
         # `forget` leaves tombstones too, whatever the policy.
-        kinds = deque(
-            [self._tombstones(now), self._uptime(now), self._unjoined_steps(now), self._reorderings(now)]
-        )
+        kinds = deque([self._tombstones(now), self._uptime(now), self._reorderings(now)])
+        kinds += [self._unjoined_steps(period, now) for period in policy.everything.finite]
+        # A publish or a trace belongs to no one queue, so it has the default period.
+        default = policy.everything.default
         for (team,) in self._read(select(totals.c.team)) if erases else ():
             kinds += [
-                expire_messages(self._database, self._policy, team, now),
-                self._publishes(team, now),
+                expire_messages(self._database, policy, self._passes, team, now),
                 self._statuses(team, now),
                 self._buckets(team, now),
             ]
-        kinds += self._traces(now)
+            if default:
+                kinds += [self._publishes(team, default, now), self._traces(team, default, now)]
+        if default:
+            kinds.append(self._logs(default, now))
+        # A trace that never ends would keep its values for ever.
+        if period := min(filter(None, (policy.values, default)), default=None):
+            kinds.append(self._rows(trace_values, trace_values.c.time < now - period))
         while kinds:
             kind = kinds.popleft()
             if (spans := next(kind, None)) is not None:
@@ -129,72 +141,66 @@ class Retention:
         with self._database.reading() as connection:
             return list(connection.execute(query))
 
-    def _unjoined_steps(self, now: int) -> Sweep:
-        periods = self._policy.everything
-        if not periods.finite:
-            return
-        since, handle = handles.c.waiting_since, handles.c.handle
-        query = due = select(handles).where(since < now - min(periods.finite)).order_by(since, handle)
-        while rows := self._read(query.limit(MAX_ROWS)):
-            expired: dict[str, dict[bytes, bytes]] = {}
-            for row in rows:
-                period = longest(
-                    periods.of(Queue(step.queue, step.region, step.account))
-                    for step in unpack_steps(row.waiting)
-                )
-                if period and row.waiting_since < now - period:
-                    expired.setdefault(row.team, {})[row.handle] = row.waiting
-            for team, chosen in expired.items():
-                yield transact(self._database, partial(erase_waiting, team=team, chosen=chosen))
-            last = rows[-1]
-            query = due.where(
-                since >= last.waiting_since, or_(since > last.waiting_since, handle > last.handle)
-            )
+    def _pass(self, period: int, now: int, *name: object) -> Iterator[Pass]:
+        """Yields one pass, which counts as done once the caller's loop ends."""
+        pass_ = self._passes.begin((*name, period), now - period)
+        yield pass_
+        self._passes.end((*name, period), pass_)
 
-    def _publishes(self, team: str, now: int) -> Sweep:
-        """Erases publishes. One belongs to no one queue, so it has the default period."""
-        while period := self._policy.everything.default:
-            with self._database.reading() as connection:
-                ids = expired_publishes(connection, team, now - period)
-            if not ids:
-                return
-            yield transact(self._database, partial(erase_publishes, team=team, ids=ids))
+    def _unjoined_steps(self, period: int, now: int) -> Sweep:
+        periods = self._policy.everything
+        for pass_ in self._pass(period, now, handles):
+            for rows in pass_.pages(self._database, select(handles), handles.c.waiting_since):
+                expired: dict[str, dict[bytes, bytes]] = {}
+                for row in (row for row in rows if pass_.takes(row.waiting_since)):
+                    steps = unpack_steps(row.waiting)
+                    own = longest(periods.of(Queue(step.queue, step.region, step.account)) for step in steps)
+                    if own and own <= period:
+                        expired.setdefault(row.team, {})[row.handle] = row.waiting
+                    else:
+                        pass_.skipped += 1
+                for team, chosen in expired.items():
+                    yield transact(self._database, partial(erase_waiting, team=team, chosen=chosen))
+
+    def _publishes(self, team: str, period: int, now: int) -> Sweep:
+        query = select(*publishes.c["team", "publish_id", "span", "time", "arrived_s"])
+        for pass_ in self._pass(period, now, publishes, team):
+            for rows in pass_.pages(self._database, query.where(publishes.c.team == team), publishes.c.time):
+                ids = {row.publish_id for row in rows if pass_.takes(kept_from(row.time, row.arrived_s))}
+                erase = partial(expire_publishes, team=team, ids=ids, cutoff=pass_.cutoff)
+                erased = transact(self._database, erase) if ids else []
+                pass_.skipped += len(ids - {each.id for each in erased})
+                yield len(erased)
 
     def _statuses(self, team: str, now: int) -> Sweep:
         periods = self._policy.everything
         for kind in _ROUTINE:
             for period in periods.finite:
-                yield from self._statuses_of_kind(team, kind, period, now - period)
+                yield from self._statuses_of_kind(team, kind, period, now)
         if periods.longest:
             for kind in _LONG_LIVED:
-                yield from self._statuses_of_kind(
-                    team, kind, periods.longest, now - periods.longest - _EXTRA_LIFE
-                )
+                yield from self._statuses_of_kind(team, kind, periods.longest + _EXTRA_LIFE, now)
 
-    def _statuses_of_kind(self, team: str, kind: str, period: int, cutoff: int) -> Sweep:
-        """Erases status records.
-
-        Their queue is only in their body, so it remembers how far it has already checked.
-        """
+    def _statuses_of_kind(self, team: str, kind: str, period: int, now: int) -> Sweep:
         periods, record = self._policy.everything, status_records.c
-        checked = (
-            0 if period == periods.longest else self._statuses_checked_until.get((team, kind, period), 0)
-        )
-        of_kind = select(status_records).where(record.team == team, record.kind == kind, record.time < cutoff)
-        due = of_kind.order_by(record.time, record.span).limit(MAX_ROWS)
-        query = due.where(record.time >= checked)
-        while rows := self._read(query):
-            kept_for = {row.span: periods.of(decode_status(row.body).queue) for row in rows}
-            if spans := [span for span, own in kept_for.items() if own and own <= period]:
-                yield transact(self._database, partial(erase_statuses, team=team, spans=spans))
-            last = rows[-1]
-            query = due.where(record.time >= last.time, or_(record.time > last.time, record.span > last.span))
-        self._statuses_checked_until[team, kind, period] = cutoff
+        query = select(status_records).where(record.team == team, record.kind == kind)
+        for pass_ in self._pass(period, now, status_records, team, kind):
+            for rows in pass_.pages(self._database, query, record.time):
+                due = [row for row in rows if pass_.takes(kept_from(row.time, row.arrived_s))]
+                kept_for = {row.span: periods.of(decode_status(row.body).queue) for row in due}
+                spans = [span for span, own in kept_for.items() if own and own <= period]
+                pass_.skipped += len(due) - len(spans)
+                yield (
+                    transact(self._database, partial(erase_statuses, team=team, spans=spans)) if spans else 0
+                )
 
     def _buckets(self, team: str, now: int) -> Sweep:
         periods = self._policy.everything
-        if not periods.finite:
+        # A bucket ends on a whole minute, so there is no need to read every queue more often.
+        minute = now // (min(BUCKET_WIDTHS_S) * SECOND)
+        if not periods.finite or self._buckets_checked_at.get(team) == minute:
             return
+        self._buckets_checked_at[team] = minute
         known = [
             decode_queue(body)[0]
             for (body,) in self._read(select(queues.c.body).where(queues.c.team == team))
@@ -206,16 +212,27 @@ class Retention:
                 of_width = buckets.c.team == team, buckets.c.width_s == width
                 yield from self._rows(buckets, *of_width, ended, buckets.c.queue_id.in_(ids))
 
-    def _traces(self, now: int) -> Iterator[Sweep]:
-        """Returns the sweeps for traces. A trace belongs to no one queue, so it has the default period."""
-        if period := self._policy.everything.default:
-            for (team,) in self._read(select(totals.c.team)):
-                yield expire_traces(self._database, team, now - period)
-            # These would stay if their trace never arrived.
-            yield self._rows(trace_logs, trace_logs.c.time < now - period)
-        # A trace that never ends would keep them for ever.
-        if period := min(filter(None, (self._policy.values, period)), default=None):
-            yield self._rows(trace_values, trace_values.c.time < now - period)
+    def _traces(self, team: str, period: int, now: int) -> Sweep:
+        query = select(*traces.c["team", "trace_id", "first_seen", "last_seen", "arrived_s"])
+        query = query.where(traces.c.team == team)
+        for pass_ in self._pass(period, now, traces, team):
+            for rows in pass_.pages(self._database, query, traces.c.first_seen, TRACES_PER_COMMIT):
+                ids = [row.trace_id for row in rows if pass_.takes(kept_from(row.last_seen, row.arrived_s))]
+                erase = partial(erase_traces, team=team, trace_ids=ids, cutoff=pass_.cutoff)
+                erased = transact(self._database, erase) if ids else {}
+                pass_.examined += len(ids) - len(erased)
+                yield sum(erased.values())
+
+    def _logs(self, period: int, now: int) -> Sweep:
+        """Erases the logs of a trace that continues, or that never arrived."""
+        query = select(*trace_logs.primary_key, trace_logs.c.arrived_s)
+        for pass_ in self._pass(period, now, trace_logs):
+            for rows in pass_.pages(self._database, query, trace_logs.c.time):
+                if keys := sorted(
+                    row[:-1] for row in rows if pass_.takes(kept_from(row.time, row.arrived_s))
+                ):
+                    transact(self._database, partial(erase_logs, keys=keys))
+                yield 0
 
     def _tombstones(self, now: int) -> Sweep:
         return self._rows(tombstones, tombstones.c.until_s < now // SECOND)

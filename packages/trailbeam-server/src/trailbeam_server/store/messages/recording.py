@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import candidate_codes, digest_of, recorded_trouble
-from trailbeam_server.timeline.model.arrival import unsent_id
+from trailbeam_server.timeline.model.arrival import arrival_s, unsent_id
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.response.queue_counts import counts_of
@@ -52,6 +52,7 @@ class Recording:
 
     def __init__(self, tx: Transaction, team: str, replaying: bool = False) -> None:
         self._tx, self._team = tx, team
+        self._arrived_s = arrival_s(time.time_ns())
         self._counters = Counters(team, replaying)
         self._filter_keys: dict[int, FilterKey] = {}
         self._links_added: list[tuple[str, int, int, str]] = []
@@ -113,7 +114,7 @@ class Recording:
             rows = changed if handle in stored else new
             if owner is None:
                 waiting = waited + arrived
-                rows.append((self._team, handle, None, pack(waiting), max(step.end for step in waiting)))
+                rows.append((self._team, handle, None, pack(waiting), time.time_ns()))
                 self._counters.totals.update(step.kind for step in arrived)
                 self._counters.totals["unjoined_settles"] += len(arrived)
                 continue
@@ -214,7 +215,8 @@ class Recording:
         first_seen, last_seen, due, receive_count = columns[:4]
         open_due, rest = (None, _NULLS) if stored_status == "closed" else (due, columns[4:])
         row = team, message_id, id_, first_seen, last_seen, open_due, receive_count, step_count, body
-        return *row, *rest, *failures, None if key.current == key.source else encode_clues(digest)
+        clues = None if key.current == key.source else encode_clues(digest)
+        return *row, *rest, *failures, clues, self._arrived_s
 
     def _record_statuses(self, records: Sequence[Status]) -> None:
         keys = [record.span_id + record.trace_id for record in records]
@@ -225,7 +227,7 @@ class Recording:
                 self.repeats.append(record)
                 continue
             known.add(key)
-            rows.append((self._team, key, record.kind, record.period[1], encode(record)))
+            rows.append((self._team, key, record.kind, record.period[1], encode(record), self._arrived_s))
             self._counters.note_status(record)
         self._tx.insert(status_records, sorted(rows))
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, select, tuple_
 
+from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.publish import MAX_COPY_DELAY, MAX_COPY_LEAD, Publish
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
@@ -21,25 +22,16 @@ from .recording import decode_publish, link_rows, publish_row, tombstone_key
 
 PUBLISHES_PER_COMMIT = 2000
 
-_LOCKING = locking(publishes.c.publish_id, publishes.c.span, publishes.c.body)
+_LOCKING = locking(
+    publishes.c.publish_id, publishes.c.span, publishes.c.body, publishes.c.time, publishes.c.arrived_s
+)
 _OF_TEAM = publishes.c.team == bindparam("team")
 _ANY = select(publishes.c.time).where(_OF_TEAM).limit(1)
-_EXPIRED = (
-    select(publishes.c.publish_id)
-    .where(_OF_TEAM, publishes.c.time < bindparam("cutoff"))
-    .order_by(publishes.c.time)
-    .limit(PUBLISHES_PER_COMMIT)
-)
 _LINKED = select(publish_links.c.link_id, publish_links.c.time, publish_links.c.publish_id).where(
     publish_links.c.team == bindparam("team"),
     publish_links.c.link_id.in_(bindparam("keys", expanding=True)),
     publish_links.c.time.between(bindparam("since"), bindparam("until")),
 )
-
-
-def expired_publishes(connection: Connection, team: str, cutoff: int) -> set[str]:
-    """Returns the IDs of the oldest publishes from before this time, as many as one transaction erases."""
-    return set(connection.scalars(_EXPIRED, {"team": team, "cutoff": cutoff}))
 
 
 def page_of_publishes(connection: Connection, team: str, after: Publish | None) -> list[Publish]:
@@ -51,12 +43,20 @@ def page_of_publishes(connection: Connection, team: str, after: Publish | None) 
     return list(map(decode_publish, connection.scalars(query.limit(PUBLISHES_PER_COMMIT))))
 
 
-def erase_publishes(tx: Transaction, team: str, ids: Collection[str]) -> int:
-    """Erases every span with one of these IDs, and returns how many."""
+def erase_publishes(tx: Transaction, team: str, ids: Collection[str]) -> list[Publish]:
+    """Erases every span with one of these IDs, and returns them."""
     rows = list(rows_for(tx.connection, _LOCKING, sorted(ids), team=team))
+    erased = [decode_publish(row.body) for row in rows]
     tx.delete(publishes, [(team, row.publish_id, row.span) for row in rows])
-    tx.delete(publish_links, link_rows(team, [decode_publish(row.body) for row in rows]))
-    return len(rows)
+    tx.delete(publish_links, link_rows(team, erased))
+    return erased
+
+
+def expire_publishes(tx: Transaction, team: str, ids: Collection[str], cutoff: int) -> list[Publish]:
+    """Erases these publishes, except any that a FIFO topic's repeat has renewed since the cutoff."""
+    rows = rows_for(tx.connection, _LOCKING, sorted(ids), team=team)
+    renewed = {row.publish_id for row in rows if kept_from(row.time, row.arrived_s) >= cutoff}
+    return erase_publishes(tx, team, {*ids} - renewed)
 
 
 def forget_publishes(tx: Transaction, team: str, ids: Collection[str], now: int) -> None:
@@ -81,9 +81,12 @@ def note_erased_copies(tx: Transaction, team: str, erased: Iterable[Digest]) -> 
             raw.append(digest)
     for publish_id, its_queues in _with_equal_body(tx.connection, team, raw):
         queues[publish_id] |= its_queues
-    found = [decode_publish(row.body) for row in rows_for(tx.connection, _LOCKING, sorted(queues), team=team)]
-    noted = [replace(each, erased_on=tuple(sorted({*each.erased_on, *queues[each.id]}))) for each in found]
-    tx.upsert(publishes, [publish_row(team, each) for each in noted])
+    noted = []
+    for row in rows_for(tx.connection, _LOCKING, sorted(queues), team=team):
+        publish = decode_publish(row.body)
+        erased_on = tuple(sorted({*publish.erased_on, *queues[publish.id]}))
+        noted.append(publish_row(team, replace(publish, erased_on=erased_on), row.arrived_s))
+    tx.upsert(publishes, noted)
 
 
 def _with_equal_body(

@@ -1,11 +1,13 @@
 """Stores a team's new publishes, and the links by which they are found."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import msgpack
 from sqlalchemy import bindparam, select
 
+from trailbeam_server.timeline.model.arrival import arrival_s
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.rules.links import publish_links
 
@@ -41,13 +43,14 @@ def record_publishes(tx: Transaction, team: str, arrived: Sequence[Publish]) -> 
         else:
             known.add(key)
             new.append(publish)
-    tx.insert(publishes, sorted(publish_row(team, publish) for publish in new))
+    arrived_s = arrival_s(time.time_ns())
+    tx.insert(publishes, sorted(publish_row(team, publish, arrived_s) for publish in new))
     tx.insert_missing(schema.publish_links, link_rows(team, new))
     return repeats
 
 
-def publish_row(team: str, publish: Publish) -> tuple[str, str, bytes, int, bytes]:
-    return team, publish.id, publish.trace_id + publish.span_id, publish.time, encode(publish)
+def publish_row(team: str, publish: Publish, arrived_s: int | None) -> tuple[Any, ...]:
+    return team, publish.id, publish.trace_id + publish.span_id, publish.time, encode(publish), arrived_s
 
 
 def link_rows(team: str, some: Iterable[Publish]) -> list[tuple[str, int, int, str]]:

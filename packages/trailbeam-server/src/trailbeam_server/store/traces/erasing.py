@@ -1,63 +1,72 @@
 """Erases traces, and rebuilds their derived rows."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 
+from trailbeam_server.timeline.model.arrival import arrival_s, kept_from
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.links import Links, delivery_link
 from trailbeam_server.traces.outline_builder import OutlineBuilder
+from trailbeam_server.traces.span import Span
 
-from ..database import Database, Transaction, rows_for
+from ..database import Rows, Transaction, locking, rows_for
 from ..packing import id_of
 from ..schema import trace_links, trace_logs, trace_parts, trace_values, traces
-from ..writer import transact
 from .logs import moved_logs
 from .reader import LINKS, STORED
-from .rows import LOCKING, link_rows, parts_of, spans_in, trace_row
+from .rows import KEYS, LOCKING, TEAM, link_rows, parts_of, spans_in, trace_row
 
 # A transaction of this size delays ingest by about the length of one ingest commit.
 TRACES_PER_COMMIT = 200
 
 
-def erase_traces(
-    tx: Transaction, team: str, trace_ids: Sequence[bytes], ended_before: int | None = None
-) -> int:
-    """Erases these traces with their values and logs, and returns how many spans they had.
+_ARRIVALS = locking(traces.c.trace_id, traces.c.last_seen, traces.c.arrived_s)
+_ROWS = locking(traces.c.trace_id, traces.c.heard, traces.c.cut, traces.c.arrived_s)
+_NEW_LOGS = select(trace_logs.c.trace_id).where(
+    trace_logs.c.team == TEAM, trace_logs.c.trace_id.in_(KEYS), trace_logs.c.arrived_s >= bindparam("since_s")
+)
 
-    With `ended_before`, it keeps any trace that has gained a later span since the caller chose it.
+
+def erase_traces(
+    tx: Transaction, team: str, trace_ids: Sequence[bytes], cutoff: int | None = None
+) -> dict[bytes, int]:
+    """Erases these traces with their values and logs, and returns how many spans each had.
+
+    With `cutoff`, it keeps any trace that has gained a span or a log since then.
     """
-    rows = rows_for(tx.connection, LOCKING, sorted(trace_ids), team=team)
-    starts = {
-        row.trace_id: row.first_seen for row in rows if not ended_before or row.last_seen < ended_before
-    }
-    count, links, moved = 0, set(), []
-    for trace_id, parts in parts_of(tx.connection, team, list(starts)).items():
-        spans = spans_in(parts).values()
-        count += len(spans)
-        links |= link_rows(team, trace_id, starts[trace_id], Links(spans).all)
-        moved += [span for span in spans if span.sent_in]
-    logs = moved_logs(tx.connection, team, moved)
+    connection, trace_ids = tx.connection, sorted(trace_ids)
+    starts = {row.trace_id: row.first_seen for row in rows_for(connection, LOCKING, trace_ids, team=team)}
+    spans = {id_: spans_in(parts).values() for id_, parts in parts_of(connection, team, list(starts)).items()}
+    if cutoff is not None:
+        renewed = _renewed(connection, team, spans, cutoff)
+        trace_ids = [id_ for id_ in starts if id_ not in renewed]
+        spans = {id_: spans[id_] for id_ in spans.keys() - renewed}
+    links = {row for id_ in spans for row in link_rows(team, id_, starts[id_], Links(spans[id_]).all)}
+    logs = moved_logs(connection, team, chain(*spans.values()))
     tx.delete(trace_logs, sorted((team, log_trace_id, time, log_id) for time, log_id, log_trace_id in logs))
     tx.delete(trace_links, sorted(links))
-    for table in (traces, trace_parts, trace_values, trace_logs) if starts else ():
-        tx.connection.execute(delete(table).where(table.c.trace_id.in_(list(starts)), table.c.team == team))
-    return count
+    for table in (traces, trace_parts, trace_values, trace_logs) if trace_ids else ():
+        connection.execute(delete(table).where(table.c.trace_id.in_(trace_ids), table.c.team == team))
+    return {id_: len(its_spans) for id_, its_spans in spans.items()}
 
 
-def expire_traces(database: Database, team: str, cutoff: int) -> Iterator[int]:
-    """Erases the traces that ended before `cutoff`. Yields the number of spans after each transaction."""
-    old = traces.c.team == team, traces.c.first_seen < cutoff, traces.c.last_seen < cutoff
-    query = select(traces.c.trace_id).where(*old).order_by(traces.c.first_seen).limit(TRACES_PER_COMMIT)
-    while True:
-        with database.reading() as connection:
-            trace_ids = connection.scalars(query).all()
-        if not trace_ids:
-            return
-        yield transact(database, partial(erase_traces, team=team, trace_ids=trace_ids, ended_before=cutoff))
+def erase_logs(tx: Transaction, keys: Rows) -> None:
+    tx.delete(trace_logs, keys)
+
+
+def _renewed(
+    connection: Connection, team: str, spans: Mapping[bytes, Iterable[Span]], cutoff: int
+) -> set[bytes]:
+    rows = rows_for(connection, _ARRIVALS, sorted(spans), team=team)
+    renewed = {id_ for id_, last_seen, arrived_s in rows if kept_from(last_seen, arrived_s) >= cutoff}
+    logged_under = {id_: {id_, *(span.sent_in for span in spans[id_] if span.sent_in)} for id_ in spans}
+    ids = sorted(set[bytes]().union(*logged_under.values()))
+    logged = {id_ for (id_,) in rows_for(connection, _NEW_LOGS, ids, team=team, since_s=arrival_s(cutoff))}
+    return renewed | {id_ for id_, originals in logged_under.items() if originals & logged}
 
 
 def tag_keys_with(connection: Connection, team: str, values: Collection[str]) -> list[tuple[bytes, str]]:
@@ -91,10 +100,10 @@ def rebuild_traces(tx: Transaction, team: str) -> None:
     query = page = select(traces.c.trace_id).where(traces.c.team == team).order_by(traces.c.trace_id)
     while trace_ids := tx.connection.scalars(page.limit(TRACES_PER_COMMIT)).all():
         parts, rows, links = parts_of(tx.connection, team, trace_ids), [], set()
-        for trace_id, _, _, heard, cut in list(rows_for(tx.connection, LOCKING, trace_ids, team=team)):
+        for trace_id, heard, cut, arrived_s in list(rows_for(tx.connection, _ROWS, trace_ids, team=team)):
             spans = spans_in(parts[trace_id]).values()
             outline = OutlineBuilder(spans).outline(bool(cut))
-            rows.append(trace_row(team, trace_id, outline, heard, bool(cut)))
+            rows.append(trace_row(team, trace_id, outline, heard, bool(cut), arrived_s))
             links |= link_rows(team, trace_id, outline.start, Links(spans).all)
         tx.upsert(traces, rows)
         tx.insert(trace_links, sorted(links))

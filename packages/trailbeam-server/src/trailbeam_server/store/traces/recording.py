@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import bindparam, select
 
+from trailbeam_server.timeline.model.arrival import arrival_s
 from trailbeam_server.traces.span import IncomingSpan, Log, Span
 from trailbeam_server.traces.steps import preview_of
 
@@ -102,14 +103,13 @@ class TraceRecording:
             before.setdefault(span.span_id, known)
             if arrival.values and (known is None or known.open):
                 previews = encode({slot: preview_of(value) for slot, value in arrival.values.items()})
-                # A sender's fast clock must not keep captured values beyond their retention period.
-                time = min(span.end, self._now)
-                changes.values.append((team, trace_id, span.span_id, time, previews, packed(arrival.values)))
+                body = packed(arrival.values)
+                changes.values.append((team, trace_id, span.span_id, self._now, previews, body))
         if not before and span_set.cut == cut:
             return changes
         removed, new = trace.apply_changes(before)
         outline = trace.outline()
-        changes.row = trace_row(team, trace_id, outline, self._now, span_set.cut)
+        changes.row = trace_row(team, trace_id, outline, self._now, span_set.cut, arrival_s(self._now))
         if before:
             count = len(trace.written)
             number, body = trace.new_part(before, self._now)
@@ -127,11 +127,11 @@ class TraceRecording:
         period = {"since": min(log.time for log in logs), "until": max(log.time for log in logs)}
         trace_ids = sorted({log.trace_id for log in logs})
         known = {row[0] for row in rows_for(self._tx.connection, _LOGS, trace_ids, team=self._team, **period)}
-        rows = []
+        rows, arrived_s = [], arrival_s(self._now)
         for log in logs:
             if (log_id := id_of(log)) in known:
                 self.repeats.append(log)
             else:
                 known.add(log_id)
-                rows.append((self._team, log.trace_id, log.time, log_id, log.span_id, encode(log)))
+                rows.append((self._team, log.trace_id, log.time, log_id, log.span_id, encode(log), arrived_s))
         self._tx.insert(trace_logs, sorted(rows))

@@ -70,7 +70,9 @@ def spans_in(parts: Iterable[Part]) -> dict[bytes, Span]:
     return {span.span_id: span for part in parts for span in part.spans()}
 
 
-def trace_row(team: str, trace_id: bytes, outline: Outline, heard: int, cut: bool) -> tuple[Any, ...]:
+def trace_row(
+    team: str, trace_id: bytes, outline: Outline, heard: int, cut: bool, arrived_s: int | None
+) -> tuple[Any, ...]:
     """Returns a row of the `traces` table. `heard` is when a server last received a record of the trace."""
     start, end = outline.start, outline.end
     return (
@@ -83,6 +85,7 @@ def trace_row(team: str, trace_id: bytes, outline: Outline, heard: int, cut: boo
         ),
         id_of(outline.shape),
         *map(encode, (outline.samples, outline.flows, outline.head, outline.shape)),
+        arrived_s,
     )
 
 
