@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -34,6 +34,7 @@ _TRANSIENT_ERRORS = {
     sqlite3.SQLITE_CANTOPEN: "the store's files cannot be opened",
     sqlite3.SQLITE_READONLY: "the store cannot be written to",
     sqlite3.SQLITE_NOMEM: "the store ran out of memory",
+    sqlite3.SQLITE_INTERRUPT: f"the query took over {READ_DEADLINE_S} s; narrow it",
 }
 _WRITER_PRAGMAS = (
     "synchronous = FULL",
@@ -227,11 +228,15 @@ class Sqlite:
 
     @contextmanager
     def reading(self, control: ReadControl | None = None) -> Iterator[Connection]:
-        if control is None:
-            control = ReadControl()
-            control.start(READ_DEADLINE_S)
-        with _translate_errors(), self._readers.connect() as connection, control.watching(connection):
-            _driver(connection).set_progress_handler(control.must_stop, 500_000)
+        deadline = time.monotonic() + READ_DEADLINE_S
+        # Without a control, the deadline stops only a long statement, and not a long series of short ones.
+        must_stop = control.must_stop if control else lambda: time.monotonic() > deadline
+        with (
+            _translate_errors(),
+            self._readers.connect() as connection,
+            control.watching(connection) if control else nullcontext(),
+        ):
+            _driver(connection).set_progress_handler(must_stop, 500_000)
             connection.exec_driver_sql("BEGIN")
             yield connection
 
