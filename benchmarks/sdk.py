@@ -32,6 +32,7 @@ from botocore.client import BaseClient
 import trailbeam
 from tests.support.collector import Collector, http_answer
 from tests.support.runtime_api import sqs_event
+from trailbeam._export.http import TIMEOUT_S
 
 QUEUE = "https://sqs.us-east-1.amazonaws.com/123456789012/orders"
 TOPIC = "arn:aws:sns:us-east-1:123456789012:orders"
@@ -216,19 +217,28 @@ def with_large_tags():
     return new_message() | {"Body": json.dumps([os.urandom(500).hex() for _ in range(32)])}
 
 
-def measure_memory(endpoint, messages, make_message=new_message, tags=None):
-    """Returns the MB of resident memory added after each quarter of the receives, with no deletes."""
+def measure_memory(endpoint, messages, hanging, make_message=new_message, tags=None):
+    """Returns the most MB of resident memory added in each quarter of the receives, with no deletes.
+
+    If the server is hanging, each quarter outlasts a request's timeout, after which the exporter packs what
+    has gathered.
+    """
     sqs, answer = new_client(), AWSResponse("", 200, {}, None)
     sqs.meta.events.register(
         "before-call.sqs", lambda **_: (answer, {"Messages": [make_message() for _ in range(10)]})
     )
     sqs.receive_message(QueueUrl=QUEUE)
-    before, growth = psutil.Process().memory_info().rss, []
+    process, growth = psutil.Process(), []
+    before = process.memory_info().rss
     trailbeam.instrument(endpoint=endpoint, tags=tags)
     for _ in range(4):
-        for _ in range(messages // 40):
+        peak, calls, until = 0, 0, time.monotonic() + (TIMEOUT_S + 1 if hanging else 0)
+        while calls < messages // 40 or time.monotonic() < until:
+            if calls >= messages // 40:
+                time.sleep(0.1)
             sqs.receive_message(QueueUrl=QUEUE)
-        growth.append((psutil.Process().memory_info().rss - before) / 1e6)
+            peak, calls = max(peak, process.memory_info().rss), calls + 1
+        growth.append((peak - before) / 1e6)
     return growth
 
 
@@ -288,14 +298,15 @@ def report_growth(state, growth):
 
 
 def report_memory(sink, options):
-    print(f"memory added after each quarter of {options.receives:,} receives that are never deleted")
+    print(f"most memory added in each quarter of {options.receives:,} receives that are never deleted")
     for state, answer in [("up", None), ("answering 503", http_answer(503)), ("hanging", None)]:
         sink.answer = answer
         if state == "hanging":
             sink.hang()
-        report_growth(state, in_new_process(measure_memory, sink.url, options.receives))
+        report_growth(state, in_new_process(measure_memory, sink.url, options.receives, state == "hanging"))
     print("the same for 11,000 receives, each with 32 tag values of 1 kB")
-    report_growth("hanging", in_new_process(measure_memory, sink.url, 11_000, with_large_tags, "key=body[*]"))
+    growth = in_new_process(measure_memory, sink.url, 11_000, True, with_large_tags, "key=body[*]")
+    report_growth("hanging", growth)
     sink.recover()
 
 

@@ -116,9 +116,13 @@ class Collector:
     def hang(self):
         self._awake.clear()
 
+    def wake(self):
+        """Ends a hang, and leaves `answer` as it is."""
+        self._awake.set()
+
     def recover(self):
         self.answer = None
-        self._awake.set()
+        self.wake()
 
     def spans(self, kind=None):
         """Returns the accepted spans of one `trailbeam.kind`, or all message spans, in order of arrival."""

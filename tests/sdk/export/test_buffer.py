@@ -10,6 +10,7 @@ from tests.sdk.fixtures import ORDERS, scripted_sqs, send
 from tests.support.collector import http_answer
 from tests.support.processes import eventually
 from tests.support.runtime_api import sqs_event
+from trailbeam._recording import current
 
 
 def large_tags():
@@ -46,6 +47,35 @@ def test_tags_count_towards_the_memory_limit(collector, record):
         collector.recover()
 
     assert kept < 1_500_000
+
+
+def test_after_a_hang_has_filled_the_buffer_batches_take_only_part_of_it_again(collector):
+    trailbeam.instrument(tags="key=body[*]", buffer_mb=6)
+    collector.hang()
+    sqs = scripted_sqs({"MessageId": "m"})
+    tag_from_the_body(sqs)
+    eventually(collector.exports)
+    buffer, sends = current.recorder.exporter.buffer, 1
+    for _ in range(2):
+        lost = buffer.spans_lost
+        while buffer.spans_lost == lost:
+            tag_from_the_body(sqs)
+            sends += 1
+        collector.answer = http_answer(503)
+        collector.wake()
+        wait_for_two_more_requests(collector)
+
+    assert 1_500_000 < sum(batch.size for batch in buffer.batches) < 3_000_000
+    collector.recover()
+    trailbeam.flush(60)
+    assert len(collector.spans("send")) == sends - 2
+    assert lost_by_queue(collector).total() == 2
+
+
+def wait_for_two_more_requests(collector):
+    """Returns once the exporter has had its turn to pack, which comes between two requests."""
+    before = len(collector.exports())
+    eventually(lambda: len(collector.exports()) >= before + 2)
 
 
 def test_a_lambda_batch_with_large_tags_leaves_in_requests_of_a_usual_size(collector):

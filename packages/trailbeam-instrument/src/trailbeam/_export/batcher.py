@@ -47,10 +47,13 @@ class Batcher:
 
     def has_a_full_batch(self) -> bool:
         enough = min(SPANS_PER_BATCH * RECEIVED_MESSAGE_BYTES, self._buffer.limit // 4)
-        return self._buffer.record_bytes >= enough
+        return self._buffer.record_bytes >= enough and self._buffer.has_room_for_batches()
 
-    def pack(self, *, final: bool, with_losses: bool) -> None:
-        """Turns the records that the buffer holds now into batches. Later ones wait for the next call."""
+    def pack(self, *, for_flush: bool, final: bool, with_losses: bool) -> None:
+        """Turns the records that the buffer holds now into batches. Later ones wait for the next call.
+
+        Unless a flush waits for all of them, it stops when the buffer has no room for more batches.
+        """
         buffer = self._buffer
         if self._said_stopped and self._has_unpacked_work():
             self._resumed, self._said_stopped = True, False
@@ -68,6 +71,10 @@ class Batcher:
                 # The server compares a purge's time with other hosts' records.
                 offset = offset_attributes(self._clock_offset.bounds_ms)
                 self._add_statuses([record._replace(attributes=record.attributes | offset)])
+            if buffer.batches and not for_flush and not buffer.has_room_for_batches():
+                # No report is added, since the server would take it to mean that it has all earlier records.
+                self._close_batch()
+                return
         losses = buffer.take_losses() if with_losses else []
         self._add_statuses([loss.record(cause) for cause, loss in losses])
         if final:

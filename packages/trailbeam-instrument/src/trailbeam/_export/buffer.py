@@ -16,6 +16,8 @@ from trailbeam._model.records import MessageRecord, Record, StatusRecord, size_o
 CALLS_PREFIX = "calls_"
 # The exporter returns room to the buffer in steps of this size, to take the lock less often.
 _FREE_STEP_BYTES = 64_000
+# The most that the batches and the records' peak may take together, as a multiple of the buffer's limit.
+_MAX_FOOTPRINT = 4 / 3
 
 
 class ExportBatch(NamedTuple):
@@ -75,7 +77,7 @@ class Buffer:
         self._on_activity = on_activity
         # None until a call is recorded.
         self.calls: CallBacklog | None = None
-        self._batch_bytes = 0
+        self._batch_bytes = self._peak_record_bytes = 0
         self._losses = PendingLosses()
 
     def add(self, record: Record) -> None:
@@ -105,8 +107,18 @@ class Buffer:
         """Returns how many bytes the records and batches leave for calls."""
         return self.limit - self.record_bytes - self._batch_bytes
 
+    def has_room_for_batches(self) -> bool:
+        """Whether more records may be turned into batches.
+
+        The allocator keeps the memory that records once took for the program's threads, so the exporter's
+        batches come on top of it. Records that stay as they are need no new memory.
+        """
+        peak = max(self._peak_record_bytes, self.record_bytes)
+        return not self.batches or peak + self._batch_bytes < self.limit * _MAX_FOOTPRINT
+
     def take_records(self) -> Iterator[tuple[Record, int]]:
         """Removes the records that are here now, and yields each with its size."""
+        self._peak_record_bytes = max(self._peak_record_bytes, self.record_bytes)
         freed = 0
         try:
             for _ in range(len(self.records)):

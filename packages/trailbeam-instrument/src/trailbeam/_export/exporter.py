@@ -177,7 +177,8 @@ class Exporter:
         # While earlier batches wait, records gather: full batches compress better and catch up sooner.
         if new_flushes or not batches or self._batcher.has_a_full_batch():
             with_losses = bool(new_flushes) or time.monotonic() >= self._report_losses_at
-            self._batcher.pack(final=any(flush.final for flush in new_flushes), with_losses=with_losses)
+            final = any(flush.final for flush in new_flushes)
+            self._batcher.pack(for_flush=bool(new_flushes), final=final, with_losses=with_losses)
             if not self._failures:
                 self._progress_at = time.monotonic()
         self._flushes = [flush for flush in self._flushes + new_flushes if not flush.done]
