@@ -15,6 +15,8 @@ HEAD_CHARS = 768
 # Room for the fields that follow the message when the keys are sorted.
 TAIL_CHARS = 2048
 
+# How SNS and EventBridge themselves start an envelope. To test for these costs half of what a match does.
+_USUAL_STARTS = ('{\n  "Type"', '{"version"')
 _match_first_key = re.compile(r'\{\s{0,16}"(?:Type|version|(Message))"').match
 # What a body that matches has as its third character. This rules out most bodies for less than a match costs.
 _THIRD_CHARACTERS = frozenset('TvM" \t\r\n')
@@ -26,17 +28,23 @@ _EVENT_START = rf'\{{\s*"version"\s*:\s*"0"\s*,\s*"id"\s*:\s*"({_UUID})"\s*,\s*"
 
 
 def cut_excerpts(messages: Sequence[Mapping[str, Any]], body_key: str) -> list[str | None] | None:
-    """Returns an excerpt of each body that starts like an envelope, or None if no body does."""
+    """Returns an excerpt of each body that starts like an envelope. It may return None if no body does."""
     excerpts: list[str | None] | None = None
     for index, message in enumerate(messages):
         body = message.get(body_key)
-        if type(body) is str and body[2:3] in _THIRD_CHARACTERS and (first_key := _match_first_key(body)):
+        if type(body) is str and body[2:3] in _THIRD_CHARACTERS:
             excerpts = excerpts or [None] * len(messages)
-            excerpts[index] = _head_and_tail(body) if first_key.lastindex else body[:HEAD_CHARS]
+            excerpts[index] = body[:HEAD_CHARS] if body.startswith(_USUAL_STARTS) else _cut_unusual(body)
     return excerpts
 
 
-def _head_and_tail(body: str) -> str:
+def _cut_unusual(body: str) -> str | None:
+    """Returns an excerpt of an envelope with other spacing or with sorted keys. Any other body gives None."""
+    first_key = _match_first_key(body)
+    if first_key is None:
+        return None
+    if not first_key.lastindex:
+        return body[:HEAD_CHARS]
     # JSON allows a NUL nowhere, so nothing can be parsed across the gap.
     return body if len(body) <= HEAD_CHARS + TAIL_CHARS else f"{body[:HEAD_CHARS]}\0{body[-TAIL_CHARS:]}"
 
