@@ -108,6 +108,22 @@ def test_a_child_records_although_another_thread_held_every_lock_at_the_fork(run
     assert len(ids) == 2
 
 
+def test_a_parent_and_its_child_each_deliver_their_own_publishes_once(run, collector):
+    ids, _ = run("""
+        trailbeam.instrument()
+        sns = boto3.client("sns", endpoint_url=sys.argv[1])
+        topic = sns.create_topic(Name="forks")["TopicArn"]
+        print(sns.publish(TopicArn=topic, Message="parent")["MessageId"], flush=True)
+        if os.fork() == 0:
+            print(sns.publish(TopicArn=topic, Message="child")["MessageId"])
+            sys.exit()
+        assert os.wait()[1] == 0
+    """)
+    spans = collector.spans("publish")
+    assert sorted(span["messaging.message.id"] for span in spans) == sorted(ids)
+    assert len({span["trailbeam.order.scope"] for span in spans}) == 2
+
+
 def test_a_call_that_spans_a_fork_has_no_issued_tick_in_the_child(run, collector):
     run("""
         trailbeam.instrument()

@@ -1,7 +1,6 @@
 import copy
 import json
 import os
-import tracemalloc
 from contextlib import nullcontext
 
 import pytest
@@ -137,23 +136,26 @@ def test_lost_publishes_are_reported_under_no_queue(collector, recorded):
     assert [loss[f"trailbeam.lost.{name}"] for name in ("cause", "spans", "publishes")] == ["refused", 0, 2]
 
 
-def test_messages_that_wait_for_their_fingerprint_count_towards_the_memory_limit(collector):
+def test_entries_that_join_the_callers_list_during_the_call_are_not_recorded(recorded):
+    events, _ = scripted_client("events", (200, '{"Entries": [{"EventId": "e-1"}]}'))
+    pending = [EVENT]
+    events.meta.events.register("after-call", lambda **_: pending.append(EVENT))
+    events.put_events(Entries=pending)
+
+    assert [(span["messaging.message.id"], span["trailbeam.result"]) for span in recorded("publish")] == [
+        ("e-1", "ok")
+    ]
+
+
+def test_published_messages_take_no_room_in_the_buffer(collector):
     trailbeam.instrument(hash_key="secret", buffer_mb=0.3)
     collector.hang()
-    sns, requests = scripted_client("sns", ACCEPTED)
+    sns, _ = scripted_client("sns", ACCEPTED)
     sns.publish(TopicArn=TOPIC, Message="x")
     eventually(collector.exports)
-    tracemalloc.start()
-    try:
-        for _ in range(60):
-            sns.publish(TopicArn=TOPIC, Message=os.urandom(8000).hex())
-            requests.clear()
-        kept, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-        collector.recover()
-    trailbeam.flush(60)
+    for _ in range(30):
+        sns.publish(TopicArn=TOPIC, Message=os.urandom(8000).hex())
+    collector.recover()
 
-    assert kept < 600_000
-    lost = sum(loss["trailbeam.lost.publishes"] for loss in collector.spans("loss"))
-    assert lost + len(collector.spans("publish")) == 61
+    assert trailbeam.flush(60)
+    assert len({span["trailbeam.body_fingerprint"] for span in collector.spans("publish")}) == 31

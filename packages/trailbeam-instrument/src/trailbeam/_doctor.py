@@ -64,8 +64,8 @@ def _examine_settings(settings: Settings) -> Iterator[Line]:
     else:
         yield "ok", f"the hash key has the ID {key_id}; every service on a queue must show the same"
     if settings.queues.leaves_any_out():
-        patterns = [*settings.queues.wanted, *(f"!{name}" for name in settings.queues.unwanted)]
-        yield "note", f"TRAILBEAM_QUEUES records only the queues that match {', '.join(patterns)}"
+        patterns = ", ".join([*settings.queues.wanted, *(f"!{name}" for name in settings.queues.unwanted)])
+        yield "note", f"TRAILBEAM_QUEUES records only the queues, topics and buses that match {patterns}"
 
 
 def _examine_server(settings: Settings, server: ServerClient, wait_s: float) -> Iterator[Line]:

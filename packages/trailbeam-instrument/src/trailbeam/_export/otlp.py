@@ -10,7 +10,7 @@ from typing import Any
 
 from trailbeam._export import protobuf
 from trailbeam._export.protobuf import bytes_field, header, int_attribute, int_field, string_attribute
-from trailbeam._model.hashing import Hasher, md5_of_published
+from trailbeam._model.hashing import Hasher
 from trailbeam._model.process import Interval, Process
 from trailbeam._model.records import MessageRecord, SpanAttributes, StatusRecord
 from trailbeam._sqs.aws_envelopes import envelope_attributes
@@ -107,8 +107,6 @@ class Encoder:
         shared, spans = b"".join(fields), []
         handles, system, own = record.handles, record.system_attributes, record.own_attributes
         md5s, envelopes = record.body_md5s, record.envelopes
-        if record.published_bodies:
-            md5s = list(map(md5_of_published, record.published_bodies))
         for index, message_id in enumerate(record.message_ids):
             fields = [shared, next(ids)]
             if message_id:

@@ -35,9 +35,11 @@ class Hasher:
         return None
 
 
-def md5_of_published(body: str | None) -> str | None:
+def md5_of_published(body: object) -> str | None:
     """Returns the MD5 that SQS gives for a raw delivery of this message, or None if it is too large."""
-    data = (body or "").encode(errors="replace")
+    if not isinstance(body, str) or len(body) > MAX_FINGERPRINTED_BYTES:
+        return None
+    data = body.encode(errors="replace")
     if 0 < len(data) <= MAX_FINGERPRINTED_BYTES:
         return hashlib.md5(data, usedforsecurity=False).hexdigest()
     return None

@@ -45,9 +45,8 @@ class MessageRecord:
     handles: Sequence[str] | None = None
     system_attributes: Sequence[Mapping[str, Any] | None] | None = None
     own_attributes: Sequence[SpanAttributes | None] | None = None
-    # SQS's MD5 of each body, and each message that was published to SNS. The exporter fingerprints them.
+    # The MD5 of each body, from which the exporter makes its fingerprint.
     body_md5s: Sequence[object] | None = None
-    published_bodies: Sequence[str | None] | None = None
     # An excerpt of each received body that may be an envelope of SNS or EventBridge.
     envelopes: Sequence[str | None] | None = None
     # Set on a `handling` record once its outcome is recorded, after which there is no need to send it.
@@ -64,7 +63,6 @@ class MessageRecord:
                 system_attributes=self.system_attributes and self.system_attributes[one],
                 own_attributes=self.own_attributes and self.own_attributes[one],
                 body_md5s=self.body_md5s and self.body_md5s[one],
-                published_bodies=self.published_bodies and self.published_bodies[one],
                 envelopes=self.envelopes and self.envelopes[one],
             )
 
@@ -98,8 +96,8 @@ def size_of(record: Record) -> int:
     if not isinstance(record, MessageRecord):
         return _OTHER_BYTES
     size = _OTHER_BYTES + len(record.message_ids) * _MESSAGE_BYTES.get(record.kind, _OTHER_BYTES)
-    if texts := record.envelopes or record.published_bodies:
-        size += sum(map(str.__sizeof__, filter(None, texts)))
+    if record.envelopes:
+        size += sum(map(str.__sizeof__, filter(None, record.envelopes)))
     if record.body_md5s:
         size += len(record.body_md5s) * _MD5_BYTES
     for key in record.attributes:

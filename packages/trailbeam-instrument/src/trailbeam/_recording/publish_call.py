@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from json.encoder import encode_basestring
 
 from trailbeam._guard import guarded
-from trailbeam._model.hashing import MAX_FINGERPRINTED_BYTES
-from trailbeam._model.otel_context import current_context, is_suppressed
+from trailbeam._model.hashing import md5_of_published
+from trailbeam._model.otel_context import Parent, current_context, is_suppressed
 from trailbeam._model.process import Interval
 from trailbeam._model.records import SpanAttributes, tag_attributes
 from trailbeam._recording import current
 from trailbeam._recording.aws_call import AwsCall, message_groups, well_formed
+from trailbeam._recording.recorder import Recorder
 from trailbeam._recording.work import current_call, current_parent
 from trailbeam._sqs.attributes import Params
 from trailbeam._sqs.queues import Queue, parse_queue
@@ -29,28 +30,30 @@ def begin(operation: str, params: Params, region: str | None) -> AwsCall | None:
     if operation == "PutEvents":
         # A global endpoint passes events to either of two regions.
         default_bus = parse_queue("default", None if params.get("EndpointId") else region)
-        return _EventBridgeCall(recorder, "publish", operation, default_bus, params, parent)
+        return _EventBridgeCall(recorder, operation, default_bus, params, parent)
     address = params.get("TopicArn") or params.get("TargetArn")
     # A text to a phone number has no ARN, and a mobile endpoint's ARN has a path.
     if isinstance(address, str) and "/" not in address and (topic := recorder.queue(address, region)):
-        return _SnsCall(recorder, "publish", operation, topic, params, parent)
+        return _SnsCall(recorder, operation, topic, params, parent)
     return None
 
 
 class _PublishCall(AwsCall):
-    def _entries(self) -> list[Params]:
-        if self._operation == "Publish":
-            return [self._asked]
-        key = "Entries" if self._operation == "PutEvents" else "PublishBatchRequestEntries"
-        return well_formed(self._asked.get(key))
+    def __init__(
+        self, recorder: Recorder, operation: str, destination: Queue, params: Params, parent: Parent | None
+    ) -> None:
+        super().__init__(recorder, "publish", operation, destination, params, parent)
+        key = "Entries" if operation == "PutEvents" else "PublishBatchRequestEntries"
+        # A copy, since another task or thread may change the caller's list while the call is under way.
+        self._entries = [params] if operation == "Publish" else well_formed(params.get(key))
 
     def _record_failure(self, interval: Interval, error_type: str, refused: bool) -> None:
-        if entries := self._entries():
+        if entries := self._entries:
             results = [self._failure(error_type, refused) for _ in entries]
             self._record(interval, entries, [{}] * len(entries), results)
 
     def _count_as_lost(self, response: Params) -> None:
-        self._recorder.count_loss("interrupted", None, self._start_ns, 0, len(self._entries()))
+        self._recorder.count_loss("interrupted", None, self._start_ns, 0, len(self._entries))
 
     def _record(
         self, interval: Interval, entries: list[Params], answers: Sequence[Params], own: list[SpanAttributes]
@@ -62,8 +65,7 @@ class _PublishCall(AwsCall):
 class _SnsCall(_PublishCall):
     def _record_answer(self, interval: Interval, response: Params) -> None:
         if self._operation == "PublishBatch":
-            entries = self._entries()
-            self._record(interval, entries, *self._match_batch(entries, response))
+            self._record(interval, self._entries, *self._match_batch(self._entries, response))
             return
         # The most common call, which needs no attributes for each entry.
         self.attributes["trailbeam.result"] = "ok"
@@ -71,7 +73,7 @@ class _SnsCall(_PublishCall):
         if "MessageGroupId" in self._asked:
             record.system_attributes = message_groups([self._asked], [response])
         if self._recorder.tagger.rules or self._recorder.hasher.has_own_key:
-            record.published_bodies = (self._read_message(self._asked, self.attributes),)
+            record.body_md5s = (self._read_message(self._asked, self.attributes),)
         self._recorder.add(record)
 
     def _record(
@@ -82,11 +84,11 @@ class _SnsCall(_PublishCall):
         record = self._new_record(interval, [answer.get("MessageId") for answer in answers])
         record.own_attributes, record.system_attributes = own, message_groups(entries, answers)
         if self._recorder.tagger.rules or self._recorder.hasher.has_own_key:
-            record.published_bodies = list(map(self._read_message, entries, own))
+            record.body_md5s = list(map(self._read_message, entries, own))
         self._recorder.add(record)
 
     def _read_message(self, entry: Params, attributes: SpanAttributes) -> str | None:
-        """Adds an entry's tags to `attributes`, and returns its message if that is to be fingerprinted."""
+        """Adds an entry's tags to `attributes`, and returns its MD5 if it is to be fingerprinted."""
         recorder, body = self._recorder, entry.get("Message")
         if entry.get("MessageStructure") == "json" and isinstance(body, str):
             body = _message_for_sqs(body)
@@ -95,7 +97,7 @@ class _SnsCall(_PublishCall):
         # No queue has a copy of a message that SNS refused.
         if not recorder.hasher.has_own_key or attributes["trailbeam.result"] == "error":
             return None
-        return body if isinstance(body, str) and len(body) <= MAX_FINGERPRINTED_BYTES else None
+        return md5_of_published(body)
 
 
 def _message_for_sqs(messages: str) -> object:
@@ -113,7 +115,7 @@ class _EventBridgeCall(_PublishCall):
     """Its own destination is the default bus. Each entry may name another, so each bus gets a record."""
 
     def _record_answer(self, interval: Interval, response: Params) -> None:
-        entries, answers = self._asked["Entries"], response.get("Entries", ())
+        entries, answers = self._entries, response.get("Entries", ())
         if len(entries) == len(answers) == 1 and (event_id := answers[0].get("EventId")):
             # The most common call, which needs no attributes for each entry.
             self.attributes["trailbeam.result"] = "ok"
