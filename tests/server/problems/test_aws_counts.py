@@ -4,6 +4,8 @@ from tests.support.aws import PLACE, synced
 from tests.support.problems import message
 from tests.support.steps import at, delete, receive
 from tests.support.stores import put
+from trailbeam_server.notifications.changes import with_changes
+from trailbeam_server.problems.outbox import Outbox
 
 REDRIVE = {"dead_letter_queue": "dlq", "max_receive_count": 3}
 
@@ -86,3 +88,14 @@ def test_an_old_count_is_neither_an_alarm_nor_an_all_clear(store):
     [problem], health = read(store, 3700)
     assert (problem.severity, problem.aws_messages, health["dlq"]) == ("info", None, "unknown")
     assert problem.title == "Dead letters in dlq: AWS counted 54, 60 min ago"
+
+
+def test_it_is_announced_once_and_resolved_only_by_an_empty_reading(store):
+    outbox, announced = Outbox(started=at(0)), []
+    for now, depth in (100, 54), (160, 60), (1000, None), (1100, 60), (1200, 0):
+        if depth is not None:
+            sync(store, now, depth)
+        with store.read(["default"], now=at(now)) as reader:
+            before, outbox = outbox, with_changes(outbox, reader.problems(), lambda _: "")
+        announced += [(now, each.event) for each in outbox.waiting[len(before.waiting) :]]
+    assert announced == [(100, "opened"), (1200, "resolved")]
