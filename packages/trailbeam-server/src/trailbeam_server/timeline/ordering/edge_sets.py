@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..model.step import Step
 from .clocks import offsets_of
 from .sources import (
+    SOURCES,
     Interval,
     Intervals,
     Source,
@@ -53,23 +54,24 @@ def _before_all_others(sends: list[Intervals]) -> Iterator[int]:
 
 def edge_sets_of(steps: Sequence[Intervals]) -> list[EdgeSet]:
     """Returns sets that hold each edge of `sources_between` once for each of its sources."""
-    ends: dict[tuple[Source, str], Points] = {}
-    starts: dict[tuple[Source, str], Points] = {}
+    return [edge_set for source in SOURCES for edge_set in _sets_of_source(source, steps)]
+
+
+def _sets_of_source(source: Source, steps: Sequence[Intervals]) -> Iterator[EdgeSet]:
+    ends: dict[str, Points] = {}
+    starts: dict[str, Points] = {}
     for index, intervals in enumerate(steps):
-        for source, (scale, start, end, _) in intervals.items():
+        if source in intervals:
+            scale, start, end, _ = intervals[source]
             if end is not None:
-                ends.setdefault((source, scale), []).append((end, index))
+                ends.setdefault(scale, []).append((end, index))
             if start is not None:
-                starts.setdefault((source, scale), []).append((start, index))
-    found: list[EdgeSet] = []
-    for key in list(ends):
-        # Each scale's points are freed once they are used.
-        points, its_starts = ends.pop(key), starts.pop(key, [])
-        if key[0] == "clock":
-            found += _clock_sets([intervals["clock"] for intervals in steps], points, its_starts)
-        elif its_starts:
-            found += _edge_set(key[0], points, its_starts)
-    return found
+                starts.setdefault(scale, []).append((start, index))
+    for scale, points in ends.items():
+        if source == "clock":
+            yield from _clock_sets([intervals["clock"] for intervals in steps], points, starts.get(scale, []))
+        elif scale in starts:
+            yield from _edge_set(source, points, starts[scale])
 
 
 def _edge_set(source: Source, ends: Points, starts: Points) -> list[EdgeSet]:

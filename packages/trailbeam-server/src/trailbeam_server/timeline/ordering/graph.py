@@ -26,7 +26,7 @@ def acyclic_graph(steps: int, edge_sets: Sequence[EdgeSet]) -> AcyclicGraph:
     """Returns the graph of every edge that is not on a cycle."""
     whole = _build(steps, edge_sets, None)
     components = _components(whole.graph)
-    if len(set(components)) == len(whole.graph):
+    if all(component == vertex for vertex, component in enumerate(components)):
         return whole
     return _build(steps, edge_sets, components)
 
