@@ -5,7 +5,7 @@ import pytest
 from tests.support.steps import MESSAGE, at, change_visibility, delete, receive, send
 from tests.support.stores import listed, listed_ids, put, status
 from trailbeam_server.ingest.batch import Batch
-from trailbeam_server.store import UnavailableError, open_store
+from trailbeam_server.store import UnavailableError, open_store, writer
 from trailbeam_server.store.reports import Totals
 from trailbeam_server.store.writer import MAX_WAITING
 
@@ -108,3 +108,20 @@ def test_overload_is_refused_and_what_was_accepted_is_stored(store):
     release.set()
     blocker.join()
     assert sum(future.result().inserted for future in futures) == 1
+
+
+@pytest.mark.sqlite
+def test_a_commit_waits_for_a_request_that_is_on_its_way(store, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_LINGER_S", 600)
+    with store.expecting():
+        first = store.submit("default", Batch([send(0)]))
+        with pytest.raises(TimeoutError):
+            first.result(0.1)
+        second = store.submit("default", Batch([receive(1, "h", 1)]))
+    assert first.result(60) == second.result(60) == (1, 0)
+
+
+@pytest.mark.sqlite
+def test_a_request_that_never_arrives_does_not_stop_commits(store):
+    with store.expecting():
+        assert store.submit("default", Batch([send(0)])).result(60) == (1, 0)

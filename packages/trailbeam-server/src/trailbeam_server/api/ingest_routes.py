@@ -67,8 +67,10 @@ class IngestRoutes:
         [team] = (await self._authorizer.caller(request, "ingest")).teams
         try:
             with self._pending.reservation(team, partial(abort_connection, request.scope)) as reservation:
-                batch = await self._read_batch(request, decode, reservation)
-                stored = await asyncio.wrap_future(self._service.store.submit(team, batch))
+                with self._service.store.expecting():
+                    batch = await self._read_batch(request, decode, reservation)
+                    committed = self._service.store.submit(team, batch)
+                stored = await asyncio.wrap_future(committed)
         except (ApiError, MalformedError, TooLargeError, UnavailableError) as error:
             self._service.ingest.refused(team, str(error))
             if isinstance(error, ApiError) and error.status == 503:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -54,6 +54,10 @@ class Store:
     def write_failure(self) -> WriteFailure | None:
         """Why the store takes no spans from this server, or None if it does."""
         return self._uptime.failure
+
+    def expecting(self) -> AbstractContextManager[None]:
+        """Wraps the reading of a batch and its `submit`, so that batches on their way share a commit."""
+        return self._writer.expecting()
 
     def submit(self, team: str, batch: Batch) -> Future[Stored]:
         """Queues a batch for writing. The future is done once its records are on disk."""

@@ -4,8 +4,9 @@ import random
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -26,6 +27,8 @@ MAX_WAITING = 50_000
 # A team may always have this many waiting, so that another team's overload does not refuse its spans.
 MIN_WAITING_PER_TEAM = 5_000
 MAX_PER_COMMIT = 8_192
+# A commit waits this long at most for requests that are still being read or decoded.
+MAX_LINGER_S = 0.02
 _PAUSE_S = 0.02
 _TRIES = 12
 
@@ -72,10 +75,27 @@ class Writer:
         self._long_traces = TraceCache()
         self._waiting: Counter[str] = Counter()  # records, by team
         self._accepted = self._answered = 0  # records, since the start
+        self._expected: dict[object, float] = {}  # until when each is waited for, the latest last
         self._closing = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="trailbeam-writer", daemon=True)
         self._thread.start()
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Makes the next commit wait briefly for a request that this block is about to submit.
+
+        Fewer commits write fewer pages, and a message whose steps share a commit is worked out only once.
+        """
+        request = object()
+        with self._changed:
+            self._expected[request] = time.monotonic() + MAX_LINGER_S
+        try:
+            yield
+        finally:
+            with self._changed:
+                del self._expected[request]
+                self._changed.notify()
 
     def submit(self, team: str, batch: Batch) -> Future[Stored]:
         now = time.time_ns()
@@ -136,12 +156,21 @@ class Writer:
     def _next_requests(self) -> list[_Request]:
         with self._changed:
             self._changed.wait_for(lambda: self._requests or self._closing)
+            self._linger()
             taken, size = [], 0
             while self._requests and size < MAX_PER_COMMIT:
                 taken.append(self._requests.popleft())
                 size += taken[-1].size
                 self._waiting[taken[-1].team] -= taken[-1].size
             return taken
+
+    def _linger(self) -> None:
+        deadline = time.monotonic() + MAX_LINGER_S
+        while self._expected and self._waiting.total() < MAX_PER_COMMIT:
+            left = min(deadline, next(reversed(self._expected.values()))) - time.monotonic()
+            if left <= 0:
+                return
+            self._changed.wait(left)
 
     def _answer(self, requests: list[_Request]) -> None:
         try:
