@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import pytest
 from msgspec.structs import replace
 
-from tests.support.aws import PLACE, synced
+from tests.support.aws import ACCOUNT, PLACE, REGION, reading, synced
 from tests.support.problems import message, problems_at
 from tests.support.steps import at, offset, receive, send
 from tests.support.stores import listed, put, status, timeline_in
-from trailbeam_server.timeline.model.aws_facts import Depth
+from trailbeam_server.store.messages import counters
+from trailbeam_server.timeline.model.aws_facts import Depth, MoveTask
+from trailbeam_server.timeline.model.aws_readings import Listing, SyncReport
 from trailbeam_server.timeline.model.step import Queue
 
 REDRIVE = {"dead_letter_queue": "dlq", "max_receive_count": 3}
@@ -21,6 +23,17 @@ def sync(store, *times, source=0, dlq=0):
     for time in times:
         synced(store, time, "orders", source, **REDRIVE)
         synced(store, time, "dlq", dlq)
+
+
+@pytest.fixture
+def arrive(store, monkeypatch):
+    """Stores records at a chosen time on the server's clock."""
+
+    def at_time(time, *records):
+        monkeypatch.setattr(counters, "time_ns", lambda: at(time))
+        put(store, *records)
+
+    return at_time
 
 
 def dead_letter(time=0):
@@ -103,12 +116,102 @@ def test_a_busy_source_shows_the_move_by_delivering_later_messages(store, reason
     assert reasons()["m-1"] == "gone"
 
 
-def test_a_dead_letter_of_seconds_ago_is_gone_if_a_poll_had_moved_it(store, reasons):
+def test_a_dead_letter_of_seconds_ago_is_not_gone_while_both_counts_may_lag(store, reasons):
     put(store, *dead_letter(), on("orders", status("polls", 0, 92, polls=9)))
     sync(store, 95, 156)
-    assert reasons() == {"m-1": "gone"}
-    sync(store, 170, dlq=1)
     assert reasons() == {"m-1": "dead_lettered"}
+    sync(store, 217)
+    assert reasons() == {"m-1": "gone"}
+
+
+def test_an_empty_long_poll_shows_at_once_that_a_dead_letter_has_moved(store, reasons):
+    put(store, *dead_letter(), on("orders", status("polls", 0, 94, polls=9, last_empty_long_poll=at(92))))
+    sync(store, 95, 156)
+    assert reasons() == {"m-1": "gone"}
+
+
+def test_a_slow_clock_does_not_end_a_last_visibility_timeout_early(store, reasons, arrive):
+    arrive(0, receive(-800, "h", 3, visibility_timeout_s=600, **PLACE))
+    sync(store, 100, 200, 300, source=Depth(0, in_flight=1))
+    assert reasons() == {"m-1": "dead_lettered"}
+    sync(store, 700, 800)
+    assert reasons() == {"m-1": "gone"}
+
+
+def test_a_slow_clock_still_counts_when_a_record_arrives_during_the_next_reading(store, reasons, arrive):
+    arrive(0, receive(-800, "h", 3, visibility_timeout_s=600, **PLACE))
+    for time in (100, 200, 300):
+        arrive(time + 1, send(time, message_id=f"at-{time}", **PLACE))
+        sync(store, time, source=Depth(0, in_flight=1))
+    assert reasons()["m-1"] == "dead_lettered"
+
+
+def test_a_send_that_overtakes_a_reading_is_not_judged_by_it(store, reasons, arrive):
+    sync(store, 0)
+    arrive(105, send(-800, **PLACE))
+    store.record_sync("default", SyncReport((reading(100),)), at(106))
+    sync(store, 161)
+    assert reasons() == {"m-1": "unobserved"}
+    sync(store, 222)
+    assert reasons() == {"m-1": "gone"}
+
+
+def test_a_move_task_does_not_take_a_message_that_waited_behind_a_backlog(store, reasons):
+    put(store, *dead_letter(), *message("earlier", -1000, *["KeyError"] * 3, **PLACE))
+    sync(store, 50, dlq=1)
+    sync(store, 200, 400, source=9, dlq=1)
+    synced(store, 410, "dlq", 1, move_tasks=[MoveTask("COMPLETED", at(300), moved=1)])
+    sync(store, 600, 700, dlq=1)
+    assert reasons() == {"m-1": "dead_lettered", "earlier": "gone"}
+
+
+def test_a_move_task_that_is_dated_in_the_future_takes_nothing(store, reasons):
+    put(store, *dead_letter())
+    sync(store, 200, dlq=1)
+    synced(store, 210, "dlq", 1, move_tasks=[MoveTask("COMPLETED", at(DAY), moved=1)])
+    assert reasons() == {"m-1": "dead_lettered"}
+
+
+def only_listed(store, time, *names):
+    store.record_sync(
+        "default", SyncReport(listing=Listing(REGION, ACCOUNT, at(time), frozenset(names))), at(time)
+    )
+
+
+@pytest.mark.parametrize(
+    ("left", "expected"),
+    [
+        (["orders"], {"m-1": "gone", "seen": "gone", "sent": "waiting"}),
+        (["dlq"], {"m-1": "dead_lettered", "seen": "dead_lettered", "sent": "gone"}),
+        ([], {"m-1": "gone", "seen": "gone", "sent": "gone"}),
+    ],
+)
+def test_a_deleted_queue_takes_its_messages_with_it(store, reasons, left, expected):
+    seen = receive(150, "s", 4, message_id="seen", queue="dlq", dlq_source_queue="orders", **PLACE)
+    put(store, *dead_letter(), seen, send(0, message_id="sent", **PLACE))
+    sync(store, 200, source=Depth(0, delayed=1), dlq=2)
+    only_listed(store, 300, *left)
+    assert reasons() == expected
+    assert {each.status for each in problems_at(store, 1000)} == {"open" if "dlq" in left else "resolved"}
+
+
+def test_a_message_of_a_deleted_queue_says_so_and_is_back_if_the_queue_is(store, reasons):
+    put(store, *dead_letter())
+    sync(store, 200, dlq=1)
+    only_listed(store, 300, "orders")
+    assert "AWS no longer listed dlq at" in str(timeline_in(store, "m-1", at(1000)).findings)
+    assert work_at(store, 30 * DAY) == "unknown"
+    sync(store, 360, dlq=1)
+    assert reasons() == {"m-1": "dead_lettered"}
+
+
+def test_the_last_dead_letters_of_a_deleted_source_leave_with_a_purge(store, reasons):
+    put(store, *dead_letter())
+    sync(store, 100, dlq=1)
+    only_listed(store, 160, "dlq")
+    for time in (300, 400):
+        synced(store, time, "dlq")
+    assert reasons() == {"m-1": "gone"}
 
 
 def test_a_message_that_left_unseen_does_not_later_expire_or_get_purged(store):
@@ -146,14 +249,16 @@ class Real:
 class World:
     """Two queues whose counts lag by up to a minute, with consumers that stop and hosts with wrong clocks."""
 
-    def __init__(self, store, seed):
+    def __init__(self, store, arrive, seed):
+        self.arrive = arrive
         self.store, self.rng, self.messages, self.depths = store, random.Random(seed), [], {}
 
     def record(self, build, now, *args, **fields):
         skew = self.rng.choice([0, -2000, -2000, 200])
-        # A host that never measured its clock can still be placed by when its send arrives.
-        measured = offset(skew, skew) if build is receive or skew > 0 or self.rng.random() < 0.5 else {}
-        put(self.store, build(now + skew, *args, **fields, **measured, **PLACE))
+        # A host that never measured its clock can still be placed by when its record arrives.
+        is_measured = skew > 0 or (build is receive and now < 2000) or self.rng.random() < 0.5
+        measured = offset(skew, skew) if is_measured else {}
+        self.arrive(now, build(now + skew, *args, **fields, **measured, **PLACE))
 
     def tick(self, now, polling):
         rng = self.rng
@@ -186,8 +291,8 @@ class World:
 
 
 @pytest.mark.parametrize("seed", [2, 3])
-def test_a_lagging_or_stale_count_never_makes_a_message_gone_while_a_queue_holds_it(store, seed):
-    world, polling, syncing, ever_gone = World(store, seed), True, True, set()
+def test_a_lagging_or_stale_count_never_makes_a_message_gone_while_a_queue_holds_it(store, arrive, seed):
+    world, polling, syncing, ever_gone = World(store, arrive, seed), True, True, set()
     for now in range(0, 3000, 10):
         polling ^= world.rng.random() < 0.1
         syncing ^= world.rng.random() < (0.02 if syncing else 0.1)
@@ -201,6 +306,6 @@ def test_a_lagging_or_stale_count_never_makes_a_message_gone_while_a_queue_holds
             assert [each for each in world.messages if each.queue and each.id in gone] == []
             ever_gone |= gone
     assert ever_gone
-    sync(store, 4000, 4100)
-    with store.read(["default"], now=at(4100)) as reader:
+    sync(store, 6000, 6100)
+    with store.read(["default"], now=at(6100)) as reader:
         assert {(each.stuck_reason, each.work_status) for each in listed(reader)} == {("gone", "unknown")}

@@ -6,7 +6,7 @@ from trailbeam_server.timeline.model.aws_readings import Listing, SyncReport, no
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
-from trailbeam_server.timeline.rules.emptied import certainly_emptied_before
+from trailbeam_server.timeline.rules.emptied import dead_letters_emptied_before
 
 from .database import Transaction, locking, rows_for
 from .messages.counters import Counters, decode_queue
@@ -31,8 +31,11 @@ def store_report(tx: Transaction, team: str, report: SyncReport, now: int) -> No
     for reading in report.readings:
         note_reading(facts[reading.queue], reading, report.interval_s, now)
     erased = set()
+    just_deleted = {queue for queue in lacking if not facts[queue].deleted_at}
+    recorded_dlqs = _dead_letter_queues_of_recorded_queues(tx, team) if just_deleted else set()
     for queue in lacking:
         if report.listing and (aws := facts[queue].aws):
+            aws.had_recorded_source |= queue in recorded_dlqs
             aws.note_deleted(min(report.listing.time, now))
             if facts[queue].is_removed and (aws.deleted_at or now) < now - _DELETED_KEPT:
                 erased.add(queue)
@@ -55,7 +58,18 @@ def _keep_emptied_dead_letters(tx: Transaction, team: str, sources: dict[Queue, 
     )
     for queue, dlq in dlqs.items():
         if (aws := sources[queue].aws) and dlq in known:
-            aws.departures.dead_letters_emptied_before = certainly_emptied_before(sources[queue], known[dlq])
+            found = dead_letters_emptied_before(sources[queue], known[dlq], queue.name.endswith(".fifo"))
+            aws.departures.dead_letters_emptied_before = found
+
+
+def _dead_letter_queues_of_recorded_queues(tx: Transaction, team: str) -> set[Queue]:
+    """Returns the queues that may hold recorded messages, even if nothing is recorded on them."""
+    stored = map(decode_queue, tx.connection.scalars(select(queues.c.body).where(queues.c.team == team)))
+    return {
+        queue._replace(name=name)
+        for queue, facts in stored
+        if (name := facts.settings.dead_letter_queue) and facts.has_records
+    }
 
 
 def _lacking(tx: Transaction, team: str, listing: Listing) -> set[Queue]:

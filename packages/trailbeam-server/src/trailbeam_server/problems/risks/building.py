@@ -11,7 +11,7 @@ from ..answers import FigureDisplay, Problem, ProblemDisplay, Version
 from ..consumers import latest_consumers
 from ..wording import STATUSES
 from .definitions import RISKS
-from .evidence import Definition, Figure, QueueRecords, Risk, Subject, is_deleted
+from .evidence import Definition, Figure, QueueRecords, Risk, Subject
 
 _BADGES = {"info": Display("Risk", "info"), "warning": Display("Risk", "warn")}
 
@@ -22,7 +22,7 @@ def risks_of(context: ReadContext, records: QueueRecords) -> list[Problem]:
     found: defaultdict[str, list[tuple[Subject, Risk]]] = defaultdict(list)
     # Spans that name no region or account make a second queue with the same settings. It comes last.
     for queue, facts in sorted(context.queues.items(), key=lambda item: not all(item[0])):
-        if is_deleted(facts):
+        if facts.deleted_at:
             continue
         subject = Subject(queue, facts, facts.settings, context, records)
         for definition in RISKS.values():

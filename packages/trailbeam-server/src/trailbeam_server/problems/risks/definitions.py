@@ -12,7 +12,7 @@ from trailbeam_server.timeline.rules.stuck import POLL_SILENCE
 from trailbeam_server.timeline.rules.timeouts import MAX_VISIBILITY_S
 
 from ..answers import Fix
-from .evidence import Definition, Expiring, Figure, Risk, Subject, is_deleted
+from .evidence import Definition, Expiring, Figure, Risk, Subject
 
 NEAR_TIMEOUT = 0.8
 # A percentile goes back only as many hours as this many messages need, so that a fix soon shows.
@@ -64,7 +64,7 @@ def _messages_expiring(subject: Subject) -> Risk | None:
 def _may_be_there(group: Expiring, subject: Subject) -> bool:
     facts = subject.context.facts(group.holder)
     depth = facts.aws and facts.aws.fresh_depth(subject.context.now)
-    return not is_deleted(facts) and (not depth or depth.total > 0)
+    return not facts.deleted_at and (not depth or depth.total > 0)
 
 
 def _describe(group: Expiring) -> str:
@@ -211,7 +211,7 @@ def _dlq_retention_too_short(subject: Subject) -> Risk | None:
         return None
     dlq, dlq_facts = settings.dead_letter_queue, subject.context.dead_letter_facts(queue)
     kept_s = dlq_facts.settings.retention_s
-    if not kept_s or kept_s >= settings.retention_s or is_deleted(dlq_facts):
+    if not kept_s or kept_s >= settings.retention_s or dlq_facts.deleted_at:
         return None
     kept, source = seconds(kept_s), seconds(settings.retention_s)
     if kept == source:

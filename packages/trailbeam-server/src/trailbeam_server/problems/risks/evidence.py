@@ -19,10 +19,6 @@ def warning_period(retention: int) -> int:
     return min(DAY, retention // 4)
 
 
-def is_deleted(facts: QueueFacts) -> bool:
-    return facts.aws is not None and facts.aws.deleted_at is not None
-
-
 class Expiring(NamedTuple):
     """Messages of one queue that are within the `warning_period` of the queue that holds them."""
 

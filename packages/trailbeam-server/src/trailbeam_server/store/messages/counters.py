@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from time import time_ns
 from typing import Any
 
 from msgspec import msgpack, structs
@@ -152,8 +153,8 @@ class Counters:
                 self._counts[name, location, minute, figure] += number
             for step in _extremes(steps, times):
                 its_facts.note_step(step)
-            if its_facts.aws and not self._replaying:
-                its_facts.aws.departures.note_step(min(times))
+            if not self._replaying:
+                its_facts.note_arrival(steps, min(times), time_ns())
             if kind == "receive":
                 active = [(minute * _MINUTE, minute * _MINUTE) for minute in minutes]
                 its_facts.activity = its_facts.activity.including(active)

@@ -8,12 +8,11 @@ from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.problems.aws_counts import DeadLetterCount
 from trailbeam_server.timeline.model.aws_facts import AwsFacts
 from trailbeam_server.timeline.model.departures import DEPTH_LAG
-from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.rules.conditions import RECEIVED_ON_SOURCE
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S, ReadContext
+from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.coverage import source_queues
+from trailbeam_server.timeline.rules.emptied import may_still_hold
 from trailbeam_server.timeline.rules.redrives import move_periods
 from trailbeam_server.timeline.rules.stuck import left_dead_letter_queue
 
@@ -26,7 +25,9 @@ from ..schema import messages
 def dead_letter_counts(snapshot: Snapshot, team: str) -> list[DeadLetterCount]:
     context = snapshot.context(team)
     holding = {
-        queue: facts.aws for queue, facts in context.queues.items() if facts.aws and _held(facts, context.now)
+        queue: facts.aws
+        for queue, facts in context.queues.items()
+        if facts.aws and may_still_hold(facts, context.now)
     }
     if not holding:
         return []
@@ -47,14 +48,6 @@ def dead_letter_counts(snapshot: Snapshot, team: str) -> list[DeadLetterCount]:
         for dlq, aws in sorted(holding.items())
         if source_queues(dlq, context) or dlq in of_subscriptions
     ]
-
-
-def _held(facts: QueueFacts, now: int) -> bool:
-    """Whether the latest reading counted messages, and they cannot all have expired since."""
-    aws, retention = facts.aws, (facts.settings.retention_s or MAX_RETENTION_S) * SECOND
-    if not (aws and aws.depth and aws.depth.total):
-        return False
-    return aws.is_fresh("attributes", now) or now < aws.last_held + retention
 
 
 def _dead_letter_queue(key: FilterKey, context: ReadContext) -> Queue | None:

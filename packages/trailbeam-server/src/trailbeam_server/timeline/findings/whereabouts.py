@@ -60,6 +60,13 @@ def how_it_left(message: Message) -> Reason:
         )
     if gone_by in ("emptied", "redriven"):
         return _left_unseen(message, queue, facts)
+    if gone_by == "deleted":
+        return Reason(
+            f"it is no longer on {queue}, which has been deleted",
+            f"AWS no longer listed {queue} at {iso(facts.deleted_at or 0)}. Any message that it still "
+            "held was deleted with it.",
+            resend,
+        )
     if gone_by == "expired":
         retention = facts.settings.retention_s
         limit = f"the retention of {queue}" if retention else "the longest retention that SQS allows"

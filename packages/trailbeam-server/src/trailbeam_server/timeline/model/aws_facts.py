@@ -134,6 +134,7 @@ class AwsFacts(Struct, omit_defaults=True):
 
     listed_at: int = 0  # when AWS last showed that the queue exists
     deleted_at: int | None = None  # the first complete listing that lacked it
+    had_recorded_source: bool = False  # when it was deleted, a queue with records sent it its dead letters
     interval_s: int = 0  # between readings; 0 after a single run
     tried_at: dict[Fact, int] = {}
     read_at: dict[Fact, int] = {}  # the latest complete reading

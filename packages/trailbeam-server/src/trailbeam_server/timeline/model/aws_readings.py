@@ -27,7 +27,7 @@ from .aws_facts import (
 from .departures import DEPTH_LAG, Checkpoint
 from .queue_facts import EventSourceMapping, QueueFacts
 from .step import Queue
-from .times import SECOND
+from .times import MAX_CLOCK_SKEW, SECOND
 
 MAX_READINGS = 1000
 MAX_PATTERNS = 1000
@@ -107,7 +107,7 @@ def note_reading(facts: QueueFacts, reading: Reading, interval_s: int, now: int)
         aws.listed_at, aws.deleted_at, aws.interval_s = time, None, interval_s
     if reading.attributes and reading.attributes.depth:
         aws.note_depth(reading.attributes.depth, time)
-        aws.departures.note_reading(_checkpoint(facts, reading.name, reading.attributes.depth, time))
+        aws.departures.note_reading(_checkpoint(facts, reading.name, reading.attributes.depth, time, now))
         aws.departures.note_emptied(
             aws.emptied_at, (reading.attributes.retention_s or 0) * SECOND, facts.purges
         )
@@ -134,7 +134,7 @@ def note_reading(facts: QueueFacts, reading: Reading, interval_s: int, now: int)
             aws.read_at |= {} if unread else {fact: time}
 
 
-def _checkpoint(facts: QueueFacts, name: str, depth: Depth, time: int) -> Checkpoint:
+def _checkpoint(facts: QueueFacts, name: str, depth: Depth, time: int, now: int) -> Checkpoint:
     """Works out which messages SQS has moved by now. It moves one only when a poll would have returned it."""
     moved_before = [0 if depth.visible else time - DEPTH_LAG]
     # A poll of a FIFO queue skips the groups that have a message in flight.
@@ -144,7 +144,9 @@ def _checkpoint(facts: QueueFacts, name: str, depth: Depth, time: int) -> Checkp
         # A standard queue delivers in rough order only, hence the margin.
         if facts.newest_receive and facts.newest_receive.sent_before:
             moved_before.append(facts.newest_receive.sent_before - DEPTH_LAG)
-    return Checkpoint(time, time, min(max(moved_before), time), min(facts.last_polled or 0, time))
+    # A step that arrived while this reading was on its way may have happened after it, whatever its date.
+    recorded_before = time - facts.clock_doubt(now, since=time)
+    return Checkpoint(time, recorded_before, max(0, min(max(moved_before), time) - facts.clock_doubt(now)))
 
 
 def _note_fact(facts: QueueFacts, aws: AwsFacts, fact: Fact, reading: Reading, time: int) -> None:
@@ -159,7 +161,9 @@ def _note_fact(facts: QueueFacts, aws: AwsFacts, fact: Fact, reading: Reading, t
         case "dead_letter_sources":
             aws.dead_letter_sources = reading.dead_letter_sources or ()
         case "move_tasks":
-            aws.note_move_tasks(reading.move_tasks or (), time)
+            # A completed task with a date in the future would take every dead letter until then.
+            tasks = [each for each in reading.move_tasks or () if each.started <= time + MAX_CLOCK_SKEW]
+            aws.note_move_tasks(tasks, time)
         case "pipes":
             aws.pipes = reading.pipes or ()
         case "subscriptions":

@@ -11,6 +11,7 @@ from .times import SECOND
 DEPTH_LAG = 60 * SECOND
 MAX_CHECKPOINTS = 16
 MAX_HELD_PERIODS = 4
+MAX_BACKLOGS = 4
 
 
 class Checkpoint(Struct, array_like=True):
@@ -20,7 +21,6 @@ class Checkpoint(Struct, array_like=True):
     recorded_before: int  # a step dated before this happened before the reading
     # A message at its receive limit whose timeout ended before this had moved to the dead-letter queue.
     moved_before: int
-    polled: int  # its consumers' latest poll
 
 
 class Departures(Struct, omit_defaults=True):
@@ -33,10 +33,12 @@ class Departures(Struct, omit_defaults=True):
     dead_letters_emptied_before: int = 0
     # The latest (start, end) periods between empty ones in which messages may have expired or been purged.
     held_periods: list[tuple[int, int]] = []
+    # The (start, end) periods in which messages at their receive limit may have waited behind a backlog.
+    backlogs: list[tuple[int, int]] = []
 
     def at(self, time: int) -> Checkpoint:
         """Returns the latest checkpoint that is no later than this time, or one that proves nothing."""
-        return next((each for each in self.checkpoints[::-1] if each.time <= time), Checkpoint(0, 0, 0, 0))
+        return next((each for each in self.checkpoints[::-1] if each.time <= time), Checkpoint(0, 0, 0))
 
     def note_reading(self, checkpoint: Checkpoint) -> None:
         points = self.checkpoints
@@ -44,10 +46,20 @@ class Departures(Struct, omit_defaults=True):
             return
         if points:
             checkpoint.moved_before = max(checkpoint.moved_before, points[-1].moved_before)
+            if points[-1].moved_before < points[-1].time - 2 * DEPTH_LAG:
+                self._note_backlog(points[-1].moved_before, checkpoint.time)
         oldest = self.at(checkpoint.time - 2 * DEPTH_LAG).time
         points[:] = [*(each for each in points if each.time >= oldest), checkpoint]
         if len(points) > MAX_CHECKPOINTS:
             del points[min(range(1, len(points) - 1), key=lambda n: points[n + 1].time - points[n - 1].time)]
+
+    def _note_backlog(self, start: int, end: int) -> None:
+        earlier = [period for period in self.backlogs if period[1] < start]
+        start = min([start, *(period[0] for period in self.backlogs[len(earlier) :])])
+        self.backlogs = [*earlier, (start, end)]
+        # The oldest two are joined, since dropping one would say that its messages had moved.
+        if len(self.backlogs) > MAX_BACKLOGS:
+            self.backlogs[:2] = [(self.backlogs[0][0], self.backlogs[1][1])]
 
     def note_emptied(self, time: int, retention: int, purges: list[tuple[int, int]]) -> None:
         """Takes in the first of two empty readings."""
@@ -67,4 +79,4 @@ class Departures(Struct, omit_defaults=True):
         self.dead_letters_emptied_before = min(self.dead_letters_emptied_before, time)
         for each in self.checkpoints:
             each.recorded_before = min(each.recorded_before, time)
-            each.moved_before, each.polled = min(each.moved_before, time), min(each.polled, time)
+            each.moved_before = min(each.moved_before, time)

@@ -3,7 +3,7 @@
 The store keeps one `QueueFacts` for each queue, and updates it with the `note_` methods. Its size is bounded.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple
@@ -25,6 +25,9 @@ _MIN_FAILING_TIME = 25 * SECOND
 # A goodbye is kept this long, in case an earlier `running` record arrives after it.
 _GOODBYE_KEPT = 15 * 60 * SECOND
 _SILENT_PROCESS_KEPT = 6 * 3600 * SECOND
+_HOUR = 3600 * SECOND
+# Longer than the longest visibility timeout, since a receive's date also dates the end of its timeout.
+_LATENESS_KEPT = 13 * _HOUR
 
 Role = Literal["producer", "consumer"]
 ROLES: dict[str, Role] = {"send": "producer", "receive": "consumer"}
@@ -121,6 +124,9 @@ class QueueFacts(Struct, omit_defaults=True):
     lambda_waits: Activity = Activity()  # the minutes in which a message waited for its first invocation
     first_loss: int | None = None  # the start of the earliest loss of spans that named this queue
     aws: AwsFacts | None = None  # None unless `trailbeam sync` has seen the queue
+    # For each recent hour, of the steps from clocks that were not measured: the latest arrival, and the most
+    # by which one arrived after its date.
+    lateness: list[tuple[int, int]] = []
 
     @property
     def has_records(self) -> bool:
@@ -128,9 +134,16 @@ class QueueFacts(Struct, omit_defaults=True):
         return bool(self.clients) or self != QueueFacts(self.settings, aws=self.aws)
 
     @property
+    def deleted_at(self) -> int | None:
+        """When `trailbeam sync` found that AWS no longer lists the queue."""
+        return self.aws.deleted_at if self.aws else None
+
+    @property
     def is_removed(self) -> bool:
-        """Whether the queue has been deleted, and nothing was ever recorded on it."""
-        return self.aws is not None and self.aws.deleted_at is not None and not self.has_records
+        """Whether the queue has been deleted, and nothing was ever recorded on it or on a source of it."""
+        if self.aws is None or self.aws.deleted_at is None:
+            return False
+        return not (self.has_records or self.aws.had_recorded_source)
 
     # Those that stock spans show. They report no polls, so the rules about consumers leave them out.
     observed_clients: list[QueueClient] = []
@@ -170,6 +183,23 @@ class QueueFacts(Struct, omit_defaults=True):
             sent = min(step.sent_timestamp_ms * MILLISECOND, step.time + MAX_CLOCK_SKEW)
             poll = Poll(sent, step.time, short_id(step.client_id))
             self.newest_receive = max(poll, self.newest_receive or poll)
+
+    def note_arrival(self, steps: Sequence[Step], earliest: int, now: int) -> None:
+        """Takes in sends or receives that have just arrived, the first of which is dated `earliest`."""
+        if self.aws:
+            self.aws.departures.note_step(earliest)
+        # Lambda's clocks are AWS's own.
+        dates = [step.time for step in steps if step.clock_offset_min_ms is None and not step.via_lambda]
+        if dates:
+            kept = [each for each in self.lateness if each[0] > now - _LATENESS_KEPT]
+            so_far = kept.pop()[1] if kept and kept[-1][0] // _HOUR == now // _HOUR else 0
+            self.lateness = [*kept, (now, max(so_far, now - min(dates)))]
+
+    def clock_doubt(self, now: int, since: int = 0) -> int:
+        """Returns how slow a clock can have been, for the recent steps that arrived after `since`."""
+        # An hour's entry is dated by its latest arrival, which may be after `now`.
+        since, until = max(since, now - _LATENESS_KEPT), now + _HOUR
+        return max((late_by for arrived, late_by in self.lateness if since < arrived < until), default=0)
 
     def note_observed(self, step: Step) -> None:
         role: Role = "producer" if step.operation == "send" else "consumer"

@@ -13,6 +13,7 @@ _GONE_BY = {
     "expired": "past retention",
     "redriven": "its queue was redriven",
     "emptied": "AWS found its queue empty",
+    "deleted": "its queue was deleted",
 }
 
 

@@ -2,9 +2,18 @@
 
 from ..model.departures import DEPTH_LAG
 from ..model.queue_facts import QueueFacts
-from ..model.times import LATEST
+from ..model.times import LATEST, SECOND
+from .context import MAX_RETENTION_S
 
 MAX_COMPLETED_TASKS = 3
+
+
+def may_still_hold(facts: QueueFacts, now: int) -> bool:
+    """Whether the latest reading counted messages, and they cannot all have expired since."""
+    aws, retention = facts.aws, (facts.settings.retention_s or MAX_RETENTION_S) * SECOND
+    if not (aws and aws.depth and aws.depth.total):
+        return False
+    return aws.is_fresh("attributes", now) or now < aws.last_held + retention
 
 
 def emptied_before(facts: QueueFacts) -> int:
@@ -12,36 +21,22 @@ def emptied_before(facts: QueueFacts) -> int:
     return facts.aws.departures.emptied_before if facts.aws else 0
 
 
-def certainly_emptied_before(source: QueueFacts, dlq: QueueFacts) -> int:
+def dead_letters_emptied_before(source: QueueFacts, dlq: QueueFacts, is_fifo: bool) -> int:
     """Returns the time before which a dead letter's last timeout must have ended for it to have left.
 
     An empty dead-letter queue says nothing about a message that SQS had yet to move there. So this needs
-    a checkpoint of the source queue that is older than anything the second empty reading can reflect.
+    evidence from the source queue that is older than anything the second empty reading can reflect.
     """
-    if source.aws is None:
-        return 0
-    departures, found = source.aws.departures, 0
-    if dlq.aws and dlq.aws.empty_periods:
-        first, second = dlq.aws.empty_periods[-1]
-        found = min(first, departures.at(second - DEPTH_LAG).moved_before)
-    return max(found, departures.dead_letters_emptied_before)
-
-
-def dead_letters_emptied_before(source: QueueFacts, dlq: QueueFacts, is_fifo: bool) -> int:
-    """Adds to `certainly_emptied_before` what recent polls show, which no checkpoint has yet."""
-    found = certainly_emptied_before(source, dlq)
+    known = source.aws.departures.dead_letters_emptied_before if source.aws else 0
     if dlq.aws is None or not dlq.aws.empty_periods:
-        return found
+        return known
     first, second = dlq.aws.empty_periods[-1]
     if source.aws is None:
         poll = None if is_fifo else source.last_empty_poll
-        return poll.time if poll and poll.time <= first else 0
-    # Both queues have read empty twice since a poll that should have moved it. If that poll missed it and
-    # both counts lagged, the dead-letter queue's next reading takes this back.
-    if dlq.aws.last_held < second:
-        polled = source.aws.departures.at(second - DEPTH_LAG).polled
-        return max(found, min(polled, emptied_before(source), first))
-    return found
+        return poll.time - source.clock_doubt(second) if poll and poll.time <= first else 0
+    if source.deleted_at and source.deleted_at < second - DEPTH_LAG:
+        return max(known, first)
+    return max(known, min(first, source.aws.departures.at(second - DEPTH_LAG).moved_before))
 
 
 def completed_move_tasks(dlq: QueueFacts) -> list[int]:
@@ -50,9 +45,14 @@ def completed_move_tasks(dlq: QueueFacts) -> list[int]:
     return [each.value.started for each in tasks if each.value.status == "COMPLETED"][-MAX_COMPLETED_TASKS:]
 
 
-def backlog_since(source: QueueFacts) -> int:
-    """Returns the time from which messages at their receive limit may still wait on the source queue."""
-    aws = source.aws
-    if aws is None or aws.depth is None or not aws.depth.visible:
-        return LATEST
-    return aws.departures.at(aws.listed_at).moved_before
+def arrived_before(source: QueueFacts, time: int) -> int:
+    """Returns when a dead letter's last timeout must have ended, for SQS to have moved it by this time.
+
+    Behind a backlog, a message at its receive limit waits on the source queue until a poll reaches it.
+    """
+    if (aws := source.aws) is None:
+        return time
+    backlogs = aws.departures.backlogs
+    if aws.depth and aws.depth.visible:
+        backlogs = [*backlogs, (aws.departures.at(aws.listed_at).moved_before, LATEST)]
+    return min([time, *(start for start, end in backlogs if time <= end)])

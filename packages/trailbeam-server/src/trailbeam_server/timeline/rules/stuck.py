@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ..model.queue_facts import QueueFacts
 from ..model.status import Gap
 from ..model.step import Queue
-from ..model.times import LATEST, SECOND
+from ..model.times import SECOND
 from . import emptied
 from .conditions import FAILING_FROM, Among, Condition, Range, StoredStatus, StuckColumns, stored_status_of
 from .context import DEFAULT_VISIBILITY_S, MAX_RETENTION_S, ReadContext
@@ -31,7 +31,8 @@ class Rule(NamedTuple):
     reason: StuckReason
     when: tuple[Condition, ...] = ()  # all of them must hold
     overdue: bool = False  # `held`, and its visibility timeout has ended
-    gone_by: Literal["purged", "expired", "redriven", "emptied"] | None = None  # `emptied`: AWS counts none
+    # `emptied`: AWS counts none. `deleted`: the queue itself was.
+    gone_by: Literal["purged", "expired", "redriven", "emptied", "deleted"] | None = None
     silent: bool = False  # `unobserved`, because a consumer went silent and has probably deleted it
     moved: bool = False  # it used up its receive limit, so SQS has probably moved it to a dead-letter queue
 
@@ -176,9 +177,9 @@ def _limit_used_up(
     certain = [Range("handler_running", 0, 1)]
     if timeout_s is None:
         certain.append(Range("uses_queue_default", 0, 1))
-    waited = context.now - _stuck_after(context) + 1
-    # Once the queue has read empty, there is nothing more to wait for.
-    quiet = Range("last_seen", high=max(waited, emptied.emptied_before(context.facts(queue))))
+    waited, facts = context.now - _stuck_after(context) + 1, context.facts(queue)
+    # Once the queue has read empty or been deleted, there is nothing more to wait for.
+    quiet = Range("last_seen", high=max(waited, emptied.emptied_before(facts), facts.deleted_at or 0))
     return [(*over, *certain), (*over, quiet)]
 
 
@@ -212,15 +213,21 @@ def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadCont
     kept_from = arrived if is_fifo else Range("first_seen")
     if dlq.aws:
         columns = _Columns(arrived, arrived, kept_from)
-        by_aws = _taken_by_tasks(dlq, columns, emptied.backlog_since(source))
+        by_aws = _taken_by_tasks(dlq, columns, source)
         by_aws += _read_empty(dlq, columns, emptied.dead_letters_emptied_before(source, dlq, is_fifo))
         rules += [rule._replace(moved=True) for rule in by_aws]
     if dlq.purges:
         rules.append(Rule("gone", (moved_before(dlq.purges[-1][0]),), gone_by="purged", moved=True))
     if redriven := _redriven_at(dlq, queue):
         rules.append(Rule("gone", (moved_before(redriven),), gone_by="redriven", moved=True))
-    expired = kept_from._replace(high=context.now - _retention(dlq))
-    rules += [Rule("gone", (expired,), gone_by="expired", moved=True), Rule("dead_lettered", moved=True)]
+    expired = kept_from._replace(high=(dlq.deleted_at or context.now) - _retention(dlq))
+    rules.append(Rule("gone", (expired,), gone_by="expired", moved=True))
+    if dlq.deleted_at:
+        in_a_deleted_queue = moved_before(emptied.arrived_before(source, dlq.deleted_at))
+        if source.deleted_at:
+            in_a_deleted_queue = Range("last_received", high=max(source.deleted_at, dlq.deleted_at))
+        rules.append(Rule("gone", (in_a_deleted_queue,), gone_by="deleted", moved=True))
+    rules.append(Rule("dead_lettered", moved=True))
     rules = purged_first + [rule._replace(when=(*when, *rule.when)) for rule in rules for when in used_up]
     # A message that has not been quiet for long had still moved before the source could remove it.
     at_limit = used_up[0][0]
@@ -241,7 +248,7 @@ def _gone(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> li
         if stored_status == "dead_lettered":
             # A move task leaves a message that is in flight.
             visible = Range("due", queue_default=context.visibility_timeout(queue))
-            rules += _taken_by_tasks(facts, columns._replace(held_at=visible), LATEST)
+            rules += _taken_by_tasks(facts, columns._replace(held_at=visible))
         rules += _read_empty(facts, columns, emptied.emptied_before(facts))
     if facts.purges:
         # A purge also removes messages in flight, whose consumers go on recording steps.
@@ -252,6 +259,10 @@ def _gone(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> li
         )
         visible = Range("due", high=facts.last_empty_poll.time, queue_default=queue_default)
         rules.append(Rule("gone", (Range("last_seen", high=redriven), visible), gone_by="redriven"))
+    if facts.deleted_at:
+        expired_first = kept_from._replace(high=facts.deleted_at - _retention(facts))
+        rules.append(Rule("gone", (expired_first,), gone_by="expired"))
+        rules.append(Rule("gone", (Range("last_received", high=facts.deleted_at),), gone_by="deleted"))
     expired = kept_from._replace(high=context.now - _retention(facts))
     return [*rules, Rule("gone", (expired,), gone_by="expired")]
 
@@ -264,11 +275,14 @@ class _Columns(NamedTuple):
     kept_from: Range  # the queue's retention counts from this
 
 
-def _taken_by_tasks(dlq: QueueFacts, columns: _Columns, arrived_before: int) -> list[Rule]:
-    """Returns rules for the messages that completed move tasks took, of those known to have arrived."""
+def _taken_by_tasks(dlq: QueueFacts, columns: _Columns, source: QueueFacts | None = None) -> list[Rule]:
+    """Returns rules for the messages that completed move tasks took.
+
+    For probable dead letters, `source` is the queue that they had to leave first.
+    """
     rules = []
     for start in emptied.completed_move_tasks(dlq):
-        when = [columns.held_at._replace(high=min(start, arrived_before))]
+        when = [columns.held_at._replace(high=emptied.arrived_before(source, start) if source else start)]
         when.append(columns.kept_from._replace(low=start - _retention(dlq)))
         when += [columns.purged_after._replace(low=purge) for purge, _ in dlq.purges if purge < start][-1:]
         rules.append(Rule("gone", tuple(when), gone_by="redriven"))

@@ -265,7 +265,7 @@ def _once_gone(
     rule: Rule, result: WorkResult, stored_status: StoredStatus, queue: Queue, context: ReadContext
 ) -> list[WorkRule]:
     """Work that expired or was purged is lost, provided that Trailbeam would have seen it being done."""
-    if rule.gone_by in ("redriven", "emptied"):
+    if rule.gone_by in ("redriven", "emptied", "deleted"):
         was_dead_letter = left_dead_letter_queue(rule, stored_status)
         return [WorkRule("done" if result == "done" else "unknown", rule.when, was_dead_letter)]
     if result == "done":
