@@ -147,6 +147,20 @@ def test_after_a_redrive_in_the_console_an_unpolled_queue_stops_alerting_and_say
     assert fate(store, now=30 * 86_400) == ("unknown", None, "gone")
 
 
+def test_a_move_task_that_failed_before_it_moved_anything_made_no_copy(store):
+    put(store, *dead("dead", **ORDER), move_task(600), *moved("next", 605, None, **ORDER))
+    synced(store, 700, DLQ.name, depth=1, move_tasks=[MoveTask("FAILED", at(600))])
+    assert fate(store) == STILL_DEAD
+
+
+def test_stuck_counts_are_inexact_while_there_are_too_many_dead_letters_to_compare(store, monkeypatch):
+    put(store, *dead("dead", **body("a")), *dead("other", **body("b")), move_task(600))
+    for limit, exact in (1, False), (2, True):
+        monkeypatch.setattr(redriven, "MAX_COMPARED", limit)
+        with store.read(["default"], now=at(700)) as reader:
+            assert [each.stuck_counts.exact for each in reader.queues(at(0), at(700)).queues] == [exact] * 2
+
+
 def test_a_copy_goes_to_the_task_s_destination(store):
     put(store, *dead("dead", **body("a")), *moved("copy", 605, None, queue="replay", **body("a")))
     synced(store, 610, DLQ.name, depth=1, move_tasks=[MoveTask("RUNNING", at(600), destination="replay")])
@@ -157,6 +171,11 @@ def test_a_dead_letter_that_was_sent_again_and_not_deleted_is_still_there(store)
     put(store, *dead("dead", **body("a")), *drained("dead", 600, deleted=False))
     put(store, *resent("copy", 600.1, None, **body("a")))
     assert fate(store) == ("done", "copy", "dead_lettered")
+    synced(store, 700, DLQ.name, depth=1)
+    with store.read(["default"], now=at(710)) as reader:
+        [left] = [each for each in reader.problems().problems if each.status == "open"]
+    assert (left.code, left.severity, left.aws_messages) == ("dead_lettered", "info", 1)
+    assert left.next_step == "Delete them from orders-dlq, or the next redrive repeats their work."
     put(store, replace(status("purge", 900), queue=DLQ))
     assert fate(store) == ("done", "copy", "gone")
 

@@ -44,10 +44,11 @@ def with_aws_counts(
     """Returns the problems of messages, with AWS's counts added and any problem that those show."""
     by_id = {each.id: each for each in problems}
     for count in counts:
-        if count.counted > count.named:
+        holders = [each for each in by_id.values() if _is_in(each, count.dlq)]
+        if count.counted > count.named or not holders:
             found = _unnamed(count, context)
             by_id[found.id] = _merged(by_id[found.id], found, count) if found.id in by_id else found
-        elif count.is_fresh and (holders := [each for each in by_id.values() if _is_in(each, count.dlq)]):
+        elif count.is_fresh:
             largest = max(holders, key=lambda each: (each.by_work_status["dead_lettered"], each.id))
             by_id[largest.id] = _with_count(largest, count)
     return list(by_id.values())
@@ -68,7 +69,7 @@ def _with_count(problem: Problem, count: DeadLetterCount) -> Problem:
 
 
 def _unnamed(count: DeadLetterCount, context: ReadContext) -> Problem:
-    """Returns the problem of the dead letters that only AWS knows. With one source, it is that queue's."""
+    """Returns the problem of the dead letters that are in no other. With one source, it is that queue's."""
     dlq, queue = count.dlq, count.sources[0] if len(count.sources) == 1 else count.dlq
     cause, unnamed = f"Dead letters in {dlq.name}", count.counted - count.named
     severity: Severity = "info"
@@ -76,11 +77,12 @@ def _unnamed(count: DeadLetterCount, context: ReadContext) -> Problem:
         figures = f"AWS counted {count.counted:,}, {elapsed(count.as_of, context.now)} ago"
         reason = "That count is too old to say whether they are still there."
         next_step = "Run `trailbeam sync --every 60s`, to keep the count current."
+    elif unnamed <= 0:
+        figures, reason = count.comparison, "Each has been sent again, and no delete of it is recorded."
+        next_step = f"Delete them from {dlq.name}, or the next redrive repeats their work."
     elif unnamed <= count.just_left:
-        figures, reason = (
-            count.comparison,
-            "The others have just left, and AWS's count lags by about a minute.",
-        )
+        figures = count.comparison
+        reason = "The others have just left, and AWS's count lags by about a minute."
         next_step = "Wait for the next reading."
     else:
         figures, severity, next_step = count.comparison, "critical", _advice(count, unnamed, context)

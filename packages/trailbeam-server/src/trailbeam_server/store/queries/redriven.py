@@ -160,8 +160,9 @@ def rule_groups_with_copies(snapshot: Snapshot, keys: Mapping[int, FilterKey]) -
         has_left = first_holding(
             group.rules, [int(left_dead_letter_queue(rule, status)) for rule in group.rules]
         )
-        found, _ = suspects(snapshot, group.team, {id_: keys[id_] for id_ in group.key_ids}, [has_left == 0])
+        its_keys = {id_: keys[id_] for id_ in group.key_ids}
+        found, unsearched = suspects(snapshot, group.team, its_keys, [has_left == 0])
         copies = with_copies(snapshot, group.team, found)
         moved = frozenset(each.original_id for each in copies.values() if each.task_started is not None)
         first = [copied_rule(status, (Among("message_id", moved),))] if moved else []
-        yield group._replace(rules=[*first, *group.rules])
+        yield group._replace(rules=[*first, *group.rules], exact=not unsearched)

@@ -50,6 +50,7 @@ class RuleGroup(NamedTuple):
     stored_status: StoredStatus
     key_ids: list[int]
     rules: list[Rule]
+    exact: bool = True  # false if there were too many dead letters to look for every one's copy
 
 
 class RuleCount(NamedTuple):

@@ -103,7 +103,7 @@ class Undeleted:
         own, on_sources = self._own[queue], self._on_sources[queue]
         counts = [count for each in own for count in each.counts]
         counts += [count for each in on_sources for count in each.counts if count.rule.moved]
-        stuck = StuckCounts(exact=all(each.exact for each in own + on_sources))
+        stuck = StuckCounts(exact=all(each.exact and each.group.exact for each in own + on_sources))
         for _, rule, every, old_enough, _ in counts:
             if number := every if rule.reason == "dead_lettered" else old_enough:
                 stuck.total += number

@@ -46,16 +46,20 @@ class MovePeriod(NamedTuple):
 
 
 def move_periods(dlq: QueueFacts) -> list[MovePeriod]:
-    """Returns the move tasks that `trailbeam sync` has read, and any others that an SDK saw being started."""
-    read = []
-    for seen in dlq.aws.move_tasks if dlq.aws else ():
+    """Returns the move tasks that `trailbeam sync` has read, and any others that an SDK saw being started.
+
+    One that failed or was cancelled before it moved anything is left out.
+    """
+    read, periods = dlq.aws.move_tasks if dlq.aws else (), []
+    for seen in read:
         task, latest_end = seen.value, seen.value.started + MAX_TASK_TIME
         end = min(seen.ended + _CLOCK_ERROR, latest_end) if seen.ended else latest_end
-        read.append(MovePeriod(task.started, end, task.destination))
-    return read + [
+        if task.moved or task.status not in ("FAILED", "CANCELLED"):
+            periods.append(MovePeriod(task.started, end, task.destination))
+    return periods + [
         MovePeriod(start, start + MAX_TASK_TIME)
         for start, _ in dlq.redrives
-        if not any(abs(start - each.start) < _SAME_TASK_WITHIN for each in read)
+        if not any(abs(start - each.value.started) < _SAME_TASK_WITHIN for each in read)
     ]
 
 
