@@ -25,7 +25,7 @@ def test_a_queue_that_only_aws_knows_is_never_ok_and_gets_no_all_clear(api, rows
     assert "orders unknown 0 0 0 needs the SDK" in prose("queues")
     assert "No SDK records the queue orders" in prose("stuck", "-q", "orders")
     assert "that is no all-clear" in prose("stuck")
-    assert run("check", "-q", "orders").status == 3
+    assert run("check", "-q", "orders").status == run("check").status == 3
     assert "trailbeam_queue_recent_sent{" not in api.get("/metrics").text
 
 

@@ -158,5 +158,9 @@ def test_a_plain_check_passes_over_queues_that_only_sync_knows_and_says_so(store
     run("problems", worst_id(), "--ignore", "forever")
     synced(store, ago(5), "no-sdk")
     passed = run("check")
-    assert (passed.status, "are known of 1 queue" in passed.out) == (0, True)
+    assert (passed.status, "leaves out 1 queue" in passed.out) == (0, True)
     assert run("check", "-q", "no-sdk").status == 3
+    synced(store, ago(900), "stopped", dead_letter_queue="stopped-dlq", max_receive_count=3)
+    synced(store, ago(900), "stopped-dlq", depth=4)
+    unsure = run("check")
+    assert (unsure.status, "AWS counted 4 messages" in " ".join(unsure.out.split())) == (3, True)

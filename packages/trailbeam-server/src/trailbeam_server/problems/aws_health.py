@@ -5,6 +5,7 @@ from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.consumers import POLL_REPORT_DELAY, pace_of
 from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.coverage import needs_sdk, source_queues
+from trailbeam_server.timeline.rules.emptied import may_still_hold
 
 
 def why_unrecorded(queue: Queue, context: ReadContext) -> str:
@@ -12,7 +13,8 @@ def why_unrecorded(queue: Queue, context: ReadContext) -> str:
     if needs_sdk(queue, context):
         return "Nothing is recorded on it. Add the SDK to its consumers."
     if source_queues(queue, context):
-        return "Nothing is recorded on it, or on the queues that send it their dead letters."
+        unrecorded = "Nothing is recorded on it, or on the queues that send it their dead letters."
+        return why_unaccounted(queue, context) or unrecorded
     return "Nothing is recorded on it, and a pipe consumes it, which cannot run the SDK."
 
 
@@ -20,7 +22,7 @@ def why_unaccounted(queue: Queue, context: ReadContext) -> str | None:
     """Returns a reason if AWS counts messages that no recorded consumer is working through."""
     facts = context.facts(queue)
     aws = facts.aws
-    if not (aws and aws.depth and aws.depth.total and aws.as_of and aws.held_since):
+    if not (aws and aws.depth and aws.as_of and aws.held_since and may_still_hold(facts, context.now)):
         return None
     held = counted(aws.depth.total, "message")
     if facts.last_polled is None:

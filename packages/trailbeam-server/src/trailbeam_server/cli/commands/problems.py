@@ -157,20 +157,27 @@ def _check_filters(filters: Json, risks: bool) -> Json:
     return filters
 
 
-def _unobserved_queues(client: Client, filters: Json) -> list[Json]:
-    """Returns the reports of the matching queues whose health is unknown now.
+def _unobserved_queues(client: Client, filters: Json) -> tuple[list[Json], int]:
+    """Returns the reports of the matching queues whose health is unknown now, and how many it passed over.
 
     Dead letters that nobody polls do not count, because each is in a problem.
     """
     if "queue" not in filters and filters.keys() & {"service_name", "service_version"}:
-        return []
+        return [], 0
     # A longer range would add only its caveats, and those that matter came with the problems.
     asked = {name: filters.get(name) for name in ("queue", "region", "account")}
-    return [
-        each
-        for each in client.get("/api/queues", asked | {"from": "1s", "series": "false"})["queues"]
-        if each["health"] == "unknown" and not _holds_only_dead_letters(each)
-    ]
+    reports = client.get("/api/queues", asked | {"from": "1s", "series": "false"})["queues"]
+    unknown = [each for each in reports if each["health"] == "unknown" and not _holds_only_dead_letters(each)]
+    if "queue" in filters or sum(each["aws_only"] for each in reports) in (0, len(reports)):
+        return unknown, 0
+    # `sync` sees every queue of an account, and a plain check would never pass if each needed the SDK.
+    # But dead letters whose count has gone stale are no longer an alarm, and may well be there still.
+    dead = client.listing(
+        "/api/problems", "problems", asked | {"code": "dead_lettered", "status": "open"}, None
+    )
+    holding = {name for each in dead["problems"] for name in each["dead_letter_queues"]}
+    judged = [each for each in unknown if not each["aws_only"] or each["name"] in holding]
+    return judged, len(unknown) - len(judged)
 
 
 def _holds_only_dead_letters(report: Json) -> bool:
@@ -203,13 +210,11 @@ def check(
             ]
             caveats = _relevant_caveats(answer, filters)
             unsure = _why_unsure(answer, caveats)
-            unobserved = [] if failing or unsure else _unobserved_queues(client, filters)
+            unobserved, passed_over = ([], 0) if failing or unsure else _unobserved_queues(client, filters)
         except typer.TyperException as error:
             error.exit_code = CANNOT_TELL
             raise
-    # `sync` sees every queue of an account, and a plain check would never pass if each needed the SDK.
-    passed_over = 0 if "queue" in filters else sum(each["aws_only"] for each in unobserved)
-    if unobserved := [each for each in unobserved if not (passed_over and each["aws_only"])]:
+    if unobserved:
         first, others = unobserved[0], len(unobserved) - 1
         also = f" (and {count(others, 'other queue')})" if others else ""
         unsure = f"the health of {first['name']}{also} is unknown. {first['health_reason']}"
@@ -221,7 +226,7 @@ def check(
         scope, also = " that matches" if filters else "", ", nor any risk" if risks else ""
         exit_code, verdict = 0, f"No incident of warning or worse{scope} is open{also}."
         if passed_over:
-            verdict += f" Only AWS's settings and counts are known of {count(passed_over, 'queue')}."
+            verdict += f" This leaves out {count(passed_over, 'queue')} on which nothing is recorded."
     if as_json:
         print_json(answer | {"problems": failing, "caveats": caveats, "verdict": verdict})
     else:
