@@ -2,8 +2,10 @@
 
 import json
 import random
+import time
 import uuid
 from contextlib import suppress
+from functools import partial
 from typing import get_args
 
 import pytest
@@ -161,17 +163,12 @@ def test_nothing_that_is_accepted_breaks_a_read(tmp_path, seed):
     with open_store(str(tmp_path / "db")) as store, serving(store) as api:
         for start in range(0, len(records), 100):
             post(api.url, records[start : start + 100])
+        # All reads are of one moment. Seconds later, a Lambda's time may be up and its problem another one.
+        store.read = partial(store.read, now=time.time_ns())
         paths = [f"/api/messages/{message}" for message in messages] + ["/metrics", "/api/health"]
         paths += [f"/api/{name}" for name in ("messages", "duplicates", "stuck?older_than_s=0", "queues")]
-        paths += ["/api/caveats"]
+        problems = api.get("/api/problems?status=open,resolved").raise_for_status().json()["problems"]
+        paths += ["/api/caveats", *(f"/api/problems/{problem['id']}" for problem in problems)]
         paths += [f"/api/queues?{days}" for days in ("from=0&to=1970-02-01", "from=2025-11-12&to=2025-11-14")]
         paths += ["/api/queues?from=2199-12-31&to=2200-01-01", "/api/stuck?stuck_reason=held,gone,failing"]
         assert [path for path in paths if api.get(path).status_code != 200] == []
-
-        def problem_ids():
-            listed = api.get("/api/problems?status=open,resolved").raise_for_status().json()["problems"]
-            return {problem["id"] for problem in listed}
-
-        unread = {id_ for id_ in problem_ids() if api.get(f"/api/problems/{id_}").status_code != 200}
-        # As time passes, a problem's only message can get a cause and move to another.
-        assert unread & problem_ids() == set()
