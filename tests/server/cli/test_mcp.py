@@ -303,3 +303,11 @@ def test_without_the_mcp_package_one_line_says_what_to_install():
     )
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout, line.endswith("pip install 'mcp>=2'")) == (1, "", True)
+
+
+def test_a_timeline_gives_only_the_trace_ids_that_find_their_message(agent, record, queue):
+    inside = {"trace_id": bytes.fromhex(trace_id(queue)), "parent_span_id": b"12345678"}
+    record(send(0, **inside), receive(1, "a", 1))
+    [message] = agent.execute("messages", {"q": trace_id(queue)})["result"]["messages"]
+    events = agent.execute("timeline", {"id": message["message_id"]})["result"]["events"]
+    assert [event["span"]["trace_id"] for event in events if "span" in event] == [trace_id(queue), None]

@@ -8,7 +8,9 @@ from tests.support.server import serving
 from tests.support.steps import publish, receive, send
 from tests.support.stores import put, uneventful
 from tests.support.traces import Tree, ask, every_page, post_spans
+from trailbeam_server.search.matching import Question
 from trailbeam_server.store import open_store
+from trailbeam_server.store.packing import MAX_INLINE_STEPS
 from trailbeam_server.store.queries import search_index
 from trailbeam_server.timeline.model.folding import folded
 from trailbeam_server.timeline.model.hashed_tags import hashed_tag
@@ -194,3 +196,11 @@ def test_forget_erases_only_the_exact_spelling(store):
 def test_folding_is_pinned_because_stored_links_depend_on_it():
     values = ["  #O-1, ", "A  b", "Straße\u200b", "\uff21\u2013\uff11", "«É»", "?!", "\U00010400", "\u1e9e"]
     assert list(map(folded, values)) == ["o-1", "a b", "strasse", "a-1", "é", "?!", "\U00010428", "\u1e9e"]
+
+
+def test_a_made_up_trace_id_finds_a_message_with_many_steps(store):
+    steps = [receive(n, f"h{n}", n, message_id="long") for n in range(1, MAX_INLINE_STEPS + 2)]
+    put(store, *steps)
+    with store.read(["default"]) as reader:
+        assert reader.search(Question(steps[3].trace_id.hex())).message_ids == ["long"]
+        assert not reader.search(Question(OWN_TRACE)).found

@@ -1,7 +1,10 @@
-"""Removes the fields that only repeat others in words for people, so that they cost a model no context."""
+"""Removes the fields that are of no use to a model, so that they cost it no context."""
 
 from typing import Any
 
+from ..client import Json
+
+# These only repeat other fields, in words for people.
 DISPLAY_FIELDS = frozenset({"display", "folds"})
 # Their keys are chosen by users, who may have an attribute or a queue called `display`.
 _USER_KEYED = frozenset({"attributes", "resource", "max_receive_counts"})
@@ -17,3 +20,11 @@ def without_display(value: Any) -> Any:
             if key not in DISPLAY_FIELDS
         }
     return value
+
+
+def without_made_up_trace_id(event: Json) -> Json:
+    """Returns an event without the ID that an SDK gives a call outside any trace, which leads nowhere."""
+    span = event.get("span")
+    if not span or "parent_span_id" in span or span.get("trace_stored") or event["type"] == "observed":
+        return event
+    return event | {"span": span | {"trace_id": None}}

@@ -8,7 +8,7 @@ from trailbeam_server.param_types import unknown_name
 
 from ..catalog import Operation, operations_of
 from ..client import Client, Json, path_segment
-from .display import without_display
+from .display import without_display, without_made_up_trace_id
 from .searching import search
 from .truncate import MAX_RESULT_BYTES, size_of, truncated
 
@@ -40,7 +40,10 @@ class Tools:
         if not operation.is_json:
             return truncated(self._client.text(path, asked), part, offset, where)
         if "cursor" not in operation.parameters:
-            return truncated(without_display(self._client.get(path, asked)), part, offset, where)
+            answer = without_display(self._client.get(path, asked))
+            if operation.name == "timeline":
+                answer["events"] = [without_made_up_trace_id(event) for event in answer["events"]]
+            return truncated(answer, part, offset, where)
         page = self._page(path, asked)
         if page["next_cursor"] is None:
             return truncated(page, part, offset, where)

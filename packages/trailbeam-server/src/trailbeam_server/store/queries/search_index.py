@@ -13,9 +13,9 @@ from trailbeam_server.timeline.rules.links import envelope_link, tag_link, trace
 from ..database import rows_for
 from ..packing import MAX_INLINE_STEPS, id_of, spelling_ids, unpack_steps
 from ..publishes.recording import PUBLISHES_BY_ID, decode_publish
-from ..schema import links, publish_links, trace_links
+from ..schema import links, long_steps, publish_links, trace_links
 from ..traces.reader import MAX_MESSAGES, TeamTraces
-from .lists import latest_rows
+from .lists import MessageRow, latest_rows
 from .snapshot import Snapshot, StoredMessageLookup
 
 MAX_SPELLINGS = 20
@@ -89,13 +89,17 @@ class SearchIndex:
 
     def with_own_trace_id(self, trace_id: bytes) -> Named | None:
         """Reads the latest messages. An index of these IDs would take one more row for each span."""
-        ids = [
-            row.message_id
-            for row in latest_rows(self._snapshot, MAX_SCANNED)
-            if row.step_count <= MAX_INLINE_STEPS
-            and any(step.trace_id == trace_id for step in unpack_steps(row.body))
-        ]
+        rows = latest_rows(self._snapshot, MAX_SCANNED)
+        ids = [row.message_id for row in rows if self._has_step_in(row, trace_id)]
         return Named(ids, []) if ids else None
+
+    def _has_step_in(self, row: MessageRow, trace_id: bytes) -> bool:
+        if row.step_count <= MAX_INLINE_STEPS:
+            return any(step.trace_id == trace_id for step in unpack_steps(row.body))
+        step = long_steps.c
+        in_trace = step.span.between(trace_id + bytes(8), trace_id + b"\xff" * 8)
+        query = select(step.span).where(step.team == row.team, step.message_id == row.message_id, in_trace)
+        return self._connection.scalar(query.limit(1)) is not None
 
     def _link_ids(self, table: Table, team: str, ids: range) -> Iterator[int]:
         """Yields the distinct link IDs in a range, with one seek for each."""
