@@ -316,3 +316,18 @@ def test_a_journey_by_a_stock_spans_tag_has_the_message(api):
     for start in ({"tag_value": "o-1"}, {"id": "m"}):
         [node] = ask(api, "journey", **start)["nodes"]
         assert (node["id"], node["work_status"]) == ("m", "unknown")
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("error", [None, "IOException"])
+@pytest.mark.parametrize("deliveries", [[], delivery("m", 1, 1, "KeyError"), delivery("m", 1, 1, None)[:1]])
+def test_a_message_processed_on_another_queue_counts_as_probably_dead_lettered(store, deliveries, error):
+    put(store, send(0, message_id="m"), *deliveries)
+    put_stock(store, java("process", "m", 90, "orders-dlq", error=error, service="drain"))
+    timeline = timeline_in(store, "m", at(100))
+    assert (timeline.display.label, timeline.work_status) == ("Probably dead-lettered", "unknown")
+    assert [each.certainty for each in timeline.findings if each.code == "dead_lettered"] == ["possible"]
+    [queue] = [each for each in reports(store, 100) if each.name == "orders"]
+    assert (queue.dead_lettered, queue.probably_dead_lettered) == (1, 1)
+    [problem] = problems_at(store, 100)
+    assert (problem.id, problem.messages) == (timeline.problem_id, 1)

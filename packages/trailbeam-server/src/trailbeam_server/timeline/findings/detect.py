@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..rules.delivery import Delivery
 from ..rules.digest import Digest
-from ..rules.observed import observed_failures
+from ..rules.observed import observed_failures, processing_in_dead_letter_queue
 from ..rules.state import recorded_state
 from ..rules.symptoms import UNCOUNTED_WORK, is_clean, real_successes, shared_symptoms
 from .definition import Definition, Message
@@ -62,7 +62,7 @@ def uneventful_stage(digest: Digest) -> Literal["in_flight", "healthy"] | None:
     sends = digest.sends
     if len(digest.by_queue) != 1 or digest.dlq_sources or digest.refused or len(sends) > 1:
         return None
-    if digest.observed and observed_failures(digest):
+    if digest.observed and (observed_failures(digest) or processing_in_dead_letter_queue(digest)):
         return None
     ((queue, on_queue),) = digest.by_queue.items()
     only = on_queue.last

@@ -2,7 +2,13 @@
 
 from ..model.step import Step
 from ..rules.digest import Digest
-from ..rules.observed import last_processing, observed_alone, observed_failures, queue_of
+from ..rules.observed import (
+    last_processing,
+    observed_alone,
+    observed_failures,
+    processing_in_dead_letter_queue,
+    queue_of,
+)
 from .definition import Explanation, FindingInput
 from .phrases import counted, listed, times, who
 
@@ -28,6 +34,16 @@ def explain_failures(message: FindingInput) -> Explanation:
     return Explanation(False, text, evidence, advice, f"its handler seems to have failed{_error(latest)}")
 
 
+def explain_move(step: Step, digest: Digest) -> Explanation:
+    """Explains `dead_lettered` for a message that only a stock span shows on another queue."""
+    text = (
+        f"A stock span processed it on {step.queue}, so SQS probably moved it there from "
+        f"{digest.source_queue}. Such a span does not say whether its work was done, or it was deleted."
+    )
+    advice = f"Check that {who(step)} kept or replayed it, and fix what made it fail."
+    return Explanation(False, text, [step], advice)
+
+
 def what_was_observed(digest: Digest) -> str:
     """Opens the answer about a message with no recorded receive. Empty if no stock span adds anything."""
     alone = observed_alone(digest)
@@ -49,8 +65,8 @@ def whereabouts(digest: Digest) -> str:
     if step is None:
         return "nothing shows that it was processed"
     result = "failed" if step.result == "error" else "shows no error"
-    if (queue := queue_of(step, digest)) != digest.source_queue:
-        return f"it had moved from {digest.source_queue}, so {queue} is probably a dead-letter queue"
+    if processing_in_dead_letter_queue(digest):
+        return f"it had moved from {digest.source_queue}, so {step.queue} is probably a dead-letter queue"
     if digest.by_queue:
         return f"{who(step)} then processed it in a stock span that {result}, and no delete can be seen"
     return f"the last span {result}, and such spans cannot show a delete"

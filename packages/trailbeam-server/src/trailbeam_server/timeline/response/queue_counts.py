@@ -12,7 +12,7 @@ from ..model.times import LATEST, MILLISECOND
 from ..rules.delivery import Delivery
 from ..rules.delivery_checks import accepted_changes, last_step_time, released
 from ..rules.digest import Digest
-from ..rules.observed import observed_alone, queue_of
+from ..rules.observed import observed_alone, processing_in_dead_letter_queue, queue_of
 from ..rules.state import recorded_state
 from ..rules.symptoms import dominant_error
 from ..rules.timeouts import time_taken
@@ -113,6 +113,10 @@ def _observed_counts(digest: Digest) -> list[tuple[str, str, int]]:
         times = [each.first.time] + [step.time] * (min(each.spans, MAX_OBSERVED_COUNTED) - 1)
         for figure in [f"observed_{step.operation}", *(["observed_failed"] if each.failed else [])]:
             counts += [(queue, f"{figure} {release}", time) for time in times]
+    if moved := processing_in_dead_letter_queue(digest):
+        counts += [
+            (digest.source_queue, each, moved.time) for each in ("dead_lettered", "probably_dead_lettered")
+        ]
     return counts
 
 

@@ -1,7 +1,7 @@
 """A message's status in words: first what became of its work, then where the message is."""
 
 from ..rules.digest import Digest
-from ..rules.observed import is_left_to_stock_spans, last_processing, queue_of
+from ..rules.observed import is_left_to_stock_spans, last_processing, processing_in_dead_letter_queue
 from ..rules.state import State
 from ..rules.stuck import Rule
 from ..rules.symptoms import real_successes
@@ -59,13 +59,13 @@ def _observed(digest: Digest, work: Work) -> StatusDisplay:
     step = last_processing(digest)
     if step is None:
         return StatusDisplay("Observed", "plain", "only in stock spans")
+    if processing_in_dead_letter_queue(digest):
+        return StatusDisplay("Probably dead-lettered", "warn", f"a stock span processed it on {step.queue}")
     if step.result == "error":
         failing = work.status == "failing"
         return StatusDisplay(
             "Possibly failing" if failing else "Last seen failing", "warn", "in a stock span"
         )
-    if (queue := queue_of(step, digest)) != digest.source_queue:
-        return StatusDisplay("Probably dead-lettered", "warn", f"a stock span processed it on {queue}")
     return StatusDisplay("Processed", "plain", "in a stock span")
 
 
@@ -95,7 +95,7 @@ def _work(digest: Digest, stuck: Rule | None, work: Work) -> Display | None:
         case "dead_lettered" if stuck and stuck.reason != "dead_lettered":
             return own
         # Without an outcome the records show only that the consumer deleted it.
-        case "done" if _reports_outcomes(digest):
+        case "done" if reports_outcomes(digest):
             if (times := real_successes(digest)) > 1:
                 return Display("Done repeatedly" if times > 2 else "Done twice", "warn")
             return Display("Done, not deleted", "warn") if stuck and stuck.overdue else own
@@ -106,6 +106,6 @@ def _work(digest: Digest, stuck: Rule | None, work: Work) -> Display | None:
     return None
 
 
-def _reports_outcomes(digest: Digest) -> bool:
+def reports_outcomes(digest: Digest) -> bool:
     on_source = digest.by_queue.get(digest.source_queue)
     return on_source is not None and bool(on_source.first.outcomes or on_source.last.outcomes)

@@ -59,6 +59,12 @@ def last_processing(digest: Digest) -> Step | None:
     return spans[-1] if latest is None or latest.receive.time < began else None
 
 
+def processing_in_dead_letter_queue(digest: Digest) -> Step | None:
+    """Returns `last_processing` if that was on another queue. A message keeps its ID only in a move there."""
+    step = last_processing(digest)
+    return step if step and queue_of(step, digest) != digest.source_queue else None
+
+
 def is_left_to_stock_spans(digest: Digest) -> bool:
     """Whether no delete can be expected: only stock spans name the message, or one processed it last."""
     return bool(digest.observed) and (not digest.spans or last_processing(digest) is not None)

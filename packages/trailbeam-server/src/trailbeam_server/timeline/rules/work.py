@@ -14,7 +14,7 @@ from .conditions import Condition, Range, StoredStatus
 from .context import ReadContext
 from .delivery import Delivery
 from .digest import Digest
-from .observed import is_left_to_stock_spans, last_processing
+from .observed import is_left_to_stock_spans, last_processing, processing_in_dead_letter_queue
 from .redrives import Redrive, copy_of
 from .replies import garbled_report, unclear_reply
 from .retries import is_dead_letter_copy, retries_of, task_id
@@ -123,7 +123,7 @@ def recorded_work(digest: Digest) -> RecordedWork:
 
 def _observed_work(digest: Digest) -> RecordedWork:
     """A process span without an error is no success: most handlers catch their errors inside it."""
-    last = last_processing(digest)
+    last = None if processing_in_dead_letter_queue(digest) else last_processing(digest)
     result: WorkResult = "done" if _result_so_far(digest) == "done" else "maybe_done"
     return RecordedWork(result, retrying=last is not None and last.result == "error")
 

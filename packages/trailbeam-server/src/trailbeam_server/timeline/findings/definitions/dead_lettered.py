@@ -6,17 +6,25 @@ from ...model.times import SECOND, iso
 from ...rules import delivery_checks
 from ...rules.delivery import Delivery
 from ...rules.digest import Digest
+from ...rules.observed import processing_in_dead_letter_queue
 from ...rules.redrives import move_periods
 from ...rules.state import recorded_state
 from ...rules.stuck import probably_dead_lettered
 from ...rules.symptoms import real_successes
 from ...rules.timeouts import time_taken
 from ..definition import Definition, Explanation, FindingInput, Message
+from ..observed import explain_move
 from ..phrases import counted, elapsed, failed_how, listed, times, who
 from ..whereabouts import FOLLOW_COPY, how_it_left, last_queue, redrive_evidence
 
 
+def _was_seen_there(digest: Digest) -> bool:
+    return digest.in_dead_letter_queue or processing_in_dead_letter_queue(digest) is not None
+
+
 def _could_be_moved(digest: Digest) -> bool:
+    if not digest.by_queue:
+        return False
     if recorded_state(digest) in ("processing", "not_deleted"):
         return True
     latest = digest.by_queue[digest.current_queue].last
@@ -92,6 +100,8 @@ def _since_then(message: FindingInput) -> str:
 
 
 def _explain(message: FindingInput) -> Explanation:
+    if step := processing_in_dead_letter_queue(message.digest):
+        return explain_move(step, message.digest)
     digest, source, latest = message.digest, message.digest.source_queue, message.pairs[-1].delivery
     tries = [delivery for delivery in message.history.deliveries if delivery.receive.queue == source]
     endings = [f"{ending} ({count:,}×)" for ending, count in Counter(map(_ending, tries)).most_common()]
@@ -135,10 +145,11 @@ FINDING = Definition(
     problem="dead_lettered",
     advice="No record says why they failed. Run the source queue's consumer with the SDK, and wrap its "
     "work in trailbeam.handling to record its errors.",
-    in_digest=lambda digest: digest.in_dead_letter_queue,
+    in_digest=_was_seen_there,
     could_have=_could_be_moved,
     has=_probably_moved,
     stuck_reasons=("dead_lettered", "gone"),
+    applies_to="any",
     even_if_in_flight=True,
     explain=_explain,
 )
