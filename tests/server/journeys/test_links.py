@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.aws import PLACE, synced
 from tests.support.journeys import TOPIC, copy, enveloped, journey_in, order, published, shape, subscribed
@@ -8,7 +9,8 @@ from tests.support.problems import message
 from tests.support.steps import at, body, receive, send
 from tests.support.stores import put, status
 from trailbeam_server.journeys.answers import MAX_NODES
-from trailbeam_server.timeline.model.aws_facts import MoveTask
+from trailbeam_server.journeys.origin import origin_of
+from trailbeam_server.timeline.model.aws_facts import MoveTask, Rule
 
 REFUSED = {"result": "error", "error_type": "NotFound"}
 
@@ -220,3 +222,59 @@ def test_a_redriven_copy_follows_its_dead_letter_and_decides_the_status(store):
     journey = journey_in(store, "sns")
     assert shape(journey)[1:] == [(1, "billing", "envelope", "done"), (2, "billing", "body", "done")]
     assert journey.answer == f"Published to topic {TOPIC}: done on billing."
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("again", "mail_sent", "parent"),
+    [
+        ({"system": "aws.eventbridge"}, 1.5, "sns"),
+        ({}, 0.1, "sns"),
+        ({}, 1.5, None),
+    ],
+)
+def test_a_raw_copy_without_a_fingerprint_is_found_though_a_handler_publishes_the_order_again(
+    store, again, mail_sent, parent
+):
+    received, *rest = enveloped("sns", 0, "billing", **order(1))
+    put(store, published(0, "sns", **order(1)), *rest)
+    put(store, replace(received, first_receive_timestamp_ms=at(1) // 10**6))
+    put(store, published(1.05, "paid", "payments", parent_message_id="sns@billing", **again, **order(1)))
+    put(store, *copy("raw", mail_sent, "mail", **order(1)), published(900, "next", **order(2)))
+    assert getattr(origin_in(store, "raw"), "id", None) == parent
+    assert ("mail" in [node.destination for node in journey_in(store, "next").nodes]) == bool(parent)
+
+
+@pytest.mark.sqlite
+def test_a_message_without_an_envelope_is_from_the_bus_whose_rule_reshapes_events(store):
+    put(store, published(0, "sns", **order(1)), *copy("m", 1, "ledger", **order(1)))
+    put(store, published(1, "event", "default", system="aws.eventbridge", **order(1)))
+    rule = Rule("default", "ids", "{}", loses_envelope=True)
+    synced(store, 10, "ledger", rules=[rule], subscriptions=[])
+    assert origin_in(store, "m").id == "event"
+
+
+def origin_in(store, message_id):
+    with store.read(["default"], now=at(1000)) as reader:
+        return origin_of(message_id, reader.records("default"))
+
+
+@pytest.mark.sqlite
+def test_a_publish_with_more_copies_than_fit_is_not_called_done(store):
+    put(store, published(0, "sns"), *(s for n in range(MAX_NODES) for s in enveloped("sns", 0, f"q{n}")))
+    journey = journey_in(store, "sns")
+    assert (journey.truncated, journey.nodes[0].work_status) == (True, "unknown")
+
+
+@pytest.mark.sqlite
+def test_a_publish_that_another_team_consumes_has_a_node_in_each(store):
+    put(store, published(0, "sns", **order(1)))
+    put(store, *(s for queue in ("a", "b") for s in enveloped("sns", 0, queue, **order(1))), team="green")
+    journey = journey_in(store, order_id="o-1", teams=["default", "green"])
+    assert [(node.id, node.parent) for node in journey.nodes] == [
+        ("sns", None),
+        ("green/sns", None),
+        ("sns@a", "green/sns"),
+        ("sns@b", "green/sns"),
+    ]
+    assert journey.answer.startswith("Recorded separately by the teams default and green: ")

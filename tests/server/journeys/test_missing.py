@@ -215,3 +215,58 @@ def test_a_publish_that_has_waited_a_period_shows_a_stopped_consumer(store, time
     subscribed(store, 990, "shipping", depth, filter_policy=policy)
     with store.read(["default"], now=at(1000)) as reader:
         assert ("consumer_stopped" in [each.code for each in reader.problems().problems]) == stopped
+
+
+@pytest.mark.sqlite
+def test_an_empty_poll_moments_after_the_publish_needs_aws_to_agree(store):
+    never_arrived(store, poll=100.2, after=None)
+    subscribed(store, 300, "shipping", depth=1)
+    assert (missing(store).work_status, problems(store)) == ("unknown", [])
+    subscribed(store, 360, "shipping")
+    assert missing(store).reason_code == "never_arrived"
+
+
+def event(time, id_, *queues, **on_receive):
+    copies = (
+        step for each in queues for step in copy(f"{id_}@{each}", time, each, event_id=id_, **on_receive)
+    )
+    return [published(time, id_, "default", system="aws.eventbridge"), *copies]
+
+
+@pytest.mark.sqlite
+def test_a_filter_does_not_make_a_journey_done_while_the_queues_consumer_is_down(store):
+    put(store, *event(0, "first", "ledger", "shipping"), *event(100, "second", "ledger"))
+    assert journey_in(store, "second", now=110).work_status == "done"
+    journey = journey_in(store, "second")
+    assert (journey.work_status, journey.nodes[0].work_status) == ("unknown", "unknown")
+    assert journey.answer.endswith("filtered out or waiting in shipping; done on ledger.")
+    put(store, polled(900, "shipping"))
+    assert journey_in(store, "second").work_status == "done"
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("depth", "work_status"), [(3, "unknown"), (0, "done")])
+def test_a_filter_does_not_make_a_journey_done_while_aws_counts_a_backlog(store, depth, work_status):
+    never_arrived(store, poll=50, after=None, filter_policy=POLICY)
+    subscribed(store, 990, "shipping", depth, filter_policy=POLICY)
+    assert journey_in(store, "sns").work_status == work_status
+
+
+@pytest.mark.parametrize("source", ["topic", "bus"])
+def test_without_sync_a_queue_is_not_ok_while_publishes_may_wait_for_a_silent_consumer(store, source):
+    def publish(time, id_, *queues):
+        copies = [step for each in queues for step in enveloped(id_, time, each)]
+        return event(time, id_, *queues) if source == "bus" else [published(time, id_), *copies]
+
+    def health(now):
+        with store.read(["default"], now=at(now)) as reader:
+            [report] = reader.queues(at(0), at(now)).queues
+            return report.health, report.health_reason
+
+    put(store, *publish(0, "first", "shipping"))
+    assert health(1000)[0] == "ok"
+    put(store, *publish(100, "second"))
+    assert health(110)[0] == "ok"
+    assert (health(1000)[0], f"publishes to {source} " in health(1000)[1]) == ("unknown", True)
+    put(store, polled(200, "shipping"))
+    assert health(1000)[0] == "ok"

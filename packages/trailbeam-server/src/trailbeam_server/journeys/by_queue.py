@@ -45,7 +45,9 @@ def waiting_in(queue: Queue, linker: Linker) -> Iterator[Waiting]:
     records, since = linker.records, _received_up_to(queue, linker) + 1
     if not records.lookup.exist:
         return
-    for topic, learned in sorted(_feeding(queue, linker).items(), key=lambda item: item[0]):
+    for topic, learned in _feeding(queue, linker, MAX_ARRIVALS).items():
+        if topic.kind == "bus":
+            continue
         link = topic_link(topic)
         found = records.publishes(ids_in(records.lookup.linked(link, _EXAMINED, since)))
         found += records.publishes(ids_in(records.lookup.linked(link, _EXAMINED, since, oldest_first=True)))
@@ -54,6 +56,20 @@ def waiting_in(queue: Queue, linker: Linker) -> Iterator[Waiting]:
             count = records.lookup.count_linked(link, since, MAX_WAITING_COUNTED)
             others = sum(not each for each in waits.values()) if count < MAX_WAITING_COUNTED else 0
             yield Waiting(topic, count - others, min(each.time for each in waits if waits[each]))
+
+
+def may_hold_publishes_of(queue: Queue, until: int, linker: Linker) -> list[Topic]:
+    """Returns the topics and buses with a publish up to this time that may still be in the queue.
+
+    Unlike `waiting_in`, this includes publishes that a filter may have dropped.
+    """
+    records, since, found = linker.records, _received_up_to(queue, linker) + 1, []
+    for topic, learned in _feeding(queue, linker, _EXAMINED).items() if since <= until else ():
+        for publish in records.publishes(ids_in(records.lookup.linked(topic_link(topic), 1, since, until))):
+            missing = _missing_copy(publish, queue, linker, learned)
+            if missing and not publish.erased_on(queue) and missing.why_waiting():
+                found.append(topic)
+    return found
 
 
 def _received_up_to(queue: Queue, linker: Linker) -> int:
@@ -71,27 +87,36 @@ def _received_up_to(queue: Queue, linker: Linker) -> int:
     return max(times)
 
 
-def _feeding(queue: Queue, linker: Linker) -> dict[Topic, Subscriber | None]:
-    """Returns the queue's topics, each with the subscriber that its latest messages show, if any."""
+def _feeding(queue: Queue, linker: Linker, sample: int) -> dict[Topic, Subscriber | None]:
+    """Returns the queue's topics and buses, each with any subscriber that its latest messages show."""
     records = linker.records
     topics: dict[Topic, Subscriber | None] = {
         topic: None for topic, queues in synced_topics(linker.context).items() if queue in queues
     }
-    for message in records.messages(records.lookup.arrivals(queue, 0, MAX_ARRIVALS, latest=True)):
+    messages = records.messages(records.lookup.arrivals(queue, 0, sample, latest=True))
+    records.publishes([each.id for message in messages for each in message.envelopes])  # in one query
+    for message in messages:
         origin = linker.origin_of(message)
         if origin and isinstance(origin.record, PublishRecord) and not topics.get(origin.record.destination):
             topics[origin.record.destination] = Subscriber(queue, without_envelope=origin.link != "envelope")
-    return {topic: learned for topic, learned in topics.items() if topic.kind == "topic"}
+    return dict(sorted(topics.items(), key=lambda item: item[0]))
 
 
 def _reason(
     publish: PublishRecord, queue: Queue, linker: Linker, learned: Subscriber | None = None
 ) -> MissingReason | None:
     """Returns why the queue shows no copy of the publish, or None if it shows one or was due none."""
+    missing = _missing_copy(publish, queue, linker, learned)
+    return missing.verdict().reason if missing else None
+
+
+def _missing_copy(
+    publish: PublishRecord, queue: Queue, linker: Linker, learned: Subscriber | None
+) -> MissingCopy | None:
     subscriber = _synced(publish, queue, linker) or (may_feed(publish, queue, linker.context) and learned)
     if not subscriber or _reached(publish, queue, linker):
         return None
-    return MissingCopy(publish, subscriber, linker).verdict().reason
+    return MissingCopy(publish, subscriber, linker)
 
 
 def _synced(publish: PublishRecord, queue: Queue, linker: Linker) -> Subscriber | None:
@@ -122,8 +147,8 @@ def _undelivered(topic: Topic, queue: Queue, until: int, linker: Linker) -> Unde
     until -= linker.context.delay(queue)
     ids = ids_in(records.lookup.linked(topic_link(topic), MAX_UNDELIVERED_EXAMINED, until=until))
     examined = 0
-    for examined, id_ in enumerate(ids, 1):
-        [publish] = records.publishes([id_])
+    # They are read one by one, since the first has usually arrived.
+    for examined, publish in enumerate((each for id_ in ids for each in records.publishes([id_])), 1):
         if (
             _reached(publish, queue, linker)
             or publish.erased_on(queue)

@@ -42,10 +42,10 @@ def extent_of(walk: Walk, entries: Sequence[Entry], by_tag: bool) -> Extent:
     digests = [each.digest for each in records if isinstance(each, MessageRecord)]
     queues = {digest.queue(name) for digest in digests for name in digest.queues}
     queues |= {subscriber.queue for branch in walk.branches.values() for subscriber, _ in branch.missing}
-    services: set[str | None] = {node.service_name for node, _ in entries}
+    services: set[str | None] = {each.node.service_name for each in entries}
     services |= {name for digest in digests for name in digest.services}
     # A filtered or unfinished branch may have gone on at any time since.
-    finished = all(node.work_status in ("done", "discarded") for node, _ in entries)
+    finished = all(each.node.work_status in ("done", "discarded") for each in entries)
     last = max([*(each.time for each in records), *(digest.last_seen for digest in digests)])
     until = last if finished else max(last, walk.records.context.now)
     since = max(1, min(each.began for each in records) - _MARGIN)

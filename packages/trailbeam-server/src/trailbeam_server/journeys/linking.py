@@ -16,7 +16,7 @@ from trailbeam_server.timeline.rules.redrives import copy_of, original_of
 from .answers import MAX_NODES, Link
 from .reading import Records, ids_in
 from .records import MessageRecord, PublishRecord, Record, same_destination
-from .subscriptions import may_feed
+from .subscriptions import may_feed, synced_subscribers
 
 
 class Parent(NamedTuple):
@@ -98,8 +98,8 @@ class Linker:
             return
         # A redriven copy keeps its envelope, but carries on the dead letter's work.
         if redrive := original_of(record.id, record.digest, self.context):
-            [original] = self.records.messages([redrive.original_id])
-            yield Parent(original, "tag" if redrive.tag else "body")
+            for original in self.records.messages([redrive.original_id]):
+                yield Parent(original, "tag" if redrive.tag else "body")
         delivered = record.call is None
         for publish in self.records.publishes([each.id for each in record.envelopes]):
             yield Parent(publish, "envelope", delivered)
@@ -139,6 +139,8 @@ class Linker:
                 and self._may_be_copy(record, each)
                 and not _bodies_differ(record, each)
             ]
+            if len(publishes) > 1:
+                publishes = [each for each in publishes if self._may_send_no_envelope(each, record)]
             if len(publishes) == 1 and not self._has_rival(record, publishes[0], others):
                 return Parent(publishes[0], "tag", is_copy=True)
         everyone = [record, *others]
@@ -179,6 +181,26 @@ class Linker:
             and publish.began - MAX_COPY_LEAD <= message.time <= publish.time + MAX_COPY_DELAY
             and not any(each.topic.system == publish.destination.system for each in message.envelopes)
             and may_feed(publish, message.destination, self.context)
+            and not self._came_before(message, publish)
+        )
+
+    def _came_before(self, message: MessageRecord, publish: PublishRecord) -> bool:
+        """Whether SQS had this message before it delivered the one whose handler made the publish.
+
+        Both times are SQS's, so no host's clock can mislead.
+        """
+        parent_id, sent_ms = publish.call and publish.call.parent_message_id, message.digest.sent_timestamp_ms
+        return sent_ms is not None and any(
+            sent_ms <= (on_source.first.receive.first_receive_timestamp_ms or -1)
+            for handled in self.records.messages([parent_id] if parent_id else [])
+            if (on_source := handled.digest.by_queue.get(handled.destination.name))
+        )
+
+    def _may_send_no_envelope(self, publish: PublishRecord, message: MessageRecord) -> bool:
+        """Raw delivery from a topic is common. A bus is taken to reshape its events only if sync shows it."""
+        return publish.destination.kind == "topic" or any(
+            each.without_envelope and each.queue.may_be(message.destination)
+            for each in synced_subscribers(publish, self.context)
         )
 
     def _has_rival(

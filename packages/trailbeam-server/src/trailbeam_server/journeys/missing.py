@@ -6,6 +6,7 @@ from trailbeam_server.timeline.findings.phrases import counted, elapsed, listed
 from trailbeam_server.timeline.findings.whereabouts import PURGE_DURATION
 from trailbeam_server.timeline.model.publish import MAX_COPY_LEAD
 from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.rules.consumers import only_lambda_consumes
 from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
 from trailbeam_server.timeline.rules.links import topic_link
 from trailbeam_server.timeline.rules.liveness import LIFE_AFTER_REPORT, silent_processes
@@ -37,6 +38,8 @@ _SAME_KEY = "Give the publisher and the consumer the same TRAILBEAM_HASH_KEY"
 class Verdict(NamedTuple):
     reason: MissingReason
     text: str
+    may_wait: bool = False  # if it passed its filter, it is probably still in the queue
+    left_aside: bool = False  # it is taken to be filtered out, and has no part in the journey's status
 
 
 def delivery_advice(subscriber: Subscriber) -> str:
@@ -68,10 +71,16 @@ class MissingCopy:
             )
         if text := self._not_observable():
             return Verdict("not_observable", text)
-        if text := self._filtered():
-            return Verdict("probably_filtered", text)
-        if why := self.why_waiting():
-            return Verdict("probably_waiting", f"It is probably waiting in {self._name}: {why}.")
+        why = self.why_waiting()
+        if cause := self._filter():
+            text = f"It was probably filtered out: {cause}."
+            text += f" If it matched, it is probably waiting: {why}." if why else ""
+            return Verdict("probably_filtered", text, bool(why), left_aside=not (why and self._is_behind()))
+        if why:
+            text = f"It is probably waiting in {self._name}: {why}."
+            if self._subscriber.subscription is None:
+                text += " Only `trailbeam sync` can rule out a filter policy."
+            return Verdict("probably_waiting", text)
         if doubt := self._other_explanation():
             return Verdict("no_copy", f"No copy is recorded on {self._name}. {doubt}")
         return Verdict(
@@ -151,20 +160,26 @@ class MissingCopy:
         earliest = 0 if full else self._publish.began - MAX_COPY_LEAD
         return [each for each, release in unsure if release not in able and each.time >= earliest]
 
-    def _filtered(self) -> str | None:
+    def _filter(self) -> str | None:
+        """Returns a clause that names the filter between the publish and the queue, if there is one."""
         name, subscription, rules = self._name, self._subscriber.subscription, self._subscriber.rules
         if subscription and subscription.filter_policy:
             scope = "body" if subscription.filters_body else "attributes"
-            cause = f"the subscription of {name} has a filter policy on the message's {scope}"
-        elif rules:
+            return f"the subscription of {name} has a filter policy on the message's {scope}"
+        if rules:
             names = listed(sorted({rule.name for rule in rules}))
-            cause = f"{name} gets only the events that match the pattern of {names}"
-        elif self._publish.destination.kind == "bus":
-            cause = f"{name} gets only the events that match a rule, whose pattern `trailbeam sync` can show"
-        else:
-            return None
-        or_waiting = f" If it matched, it is probably waiting: {why}." if (why := self.why_waiting()) else ""
-        return f"It was probably filtered out: {cause}.{or_waiting}"
+            return f"{name} gets only the events that match the pattern of {names}"
+        if self._publish.destination.kind == "bus":
+            return f"{name} gets only the events that match a rule, whose pattern `trailbeam sync` can show"
+        return None
+
+    def _is_behind(self) -> bool:
+        """Whether the queue has a backlog or a stopped consumer. Either hides a copy as a filter does."""
+        facts, now = self._facts, self._context.now
+        if depth := facts.aws.fresh_depth(now) if facts.aws else None:
+            return depth.visible > 0
+        # Lambda's empty polls are not recorded, so its silence shows nothing.
+        return not only_lambda_consumes(facts) and self._visible + POLL_SILENCE < now
 
     def why_waiting(self) -> str | None:
         """Returns a clause on why a copy would still be in the queue, or None if it would not."""
@@ -233,7 +248,15 @@ class MissingCopy:
             return (
                 f"No long poll has since found it empty, so it may be waiting. {delivery_advice(subscriber)}"
             )
+        if self._may_have_come_late():
+            return "The last empty poll came moments after the publish, so it may have arrived since."
         return None
+
+    def _may_have_come_late(self) -> bool:
+        """Whether SNS's delay or a wrong clock can explain the empty poll, and AWS has not confirmed it."""
+        poll, aws = self._facts.last_empty_poll, self._facts.aws
+        confirmed = aws is not None and aws.last_empty > self._visible
+        return not confirmed and poll is not None and poll.time < self._visible + MAX_COPY_LEAD
 
     def _taken_unseen(self) -> str | None:
         """Says how a consumer can have had a copy without that being recorded."""

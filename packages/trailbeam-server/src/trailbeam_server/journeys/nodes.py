@@ -10,6 +10,7 @@ from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.labels import WORK_STATUSES, Display
+from trailbeam_server.timeline.response.status_display import reports_outcomes
 from trailbeam_server.timeline.response.summary import Summary, Tag, summary_of
 from trailbeam_server.timeline.rules.work import WORST_FIRST, WorkStatus, work_of
 
@@ -50,6 +51,9 @@ class Entry(NamedTuple):
     node: Node
     # What became of this branch, as words to put before its destination. None if other nodes say that.
     outcome: str | None
+    left_aside: bool = False  # it was probably filtered out
+    failed: bool = False  # it is a send or publish that failed
+    only_deleted: bool = False  # it is done, but its consumer reports no outcomes
 
 
 def worst(statuses: Iterable[WorkStatus]) -> WorkStatus:
@@ -78,6 +82,16 @@ def entries_of(walk: Walk) -> Iterator[Entry]:
             item = builder.entry(item)
         item.node.depth = depth
         yield item
+
+
+def add_team_to_id(entries: Iterable[Entry], id_: str) -> None:
+    """Renames a publish's node, and those of its missing copies, since another team has the same publish."""
+    for entry in entries:
+        node = entry.node
+        if node.id == id_ or (node.type == "missing" and node.parent == id_):
+            node.id = f"{node.team}/{node.id}"
+        if node.parent == id_:
+            node.parent = f"{node.team}/{id_}"
 
 
 class _Builder:
@@ -113,7 +127,7 @@ class _Builder:
             problem_id=problem_id(team, queue, NOT_DELIVERED) if verdict.reason == "never_arrived" else None,
             display=NodeDisplay(display.label, display.tone, f"No copy on {queue.name}"),
         )
-        return Entry(node, outcome)
+        return Entry(node, "filtered out or waiting in" if verdict.may_wait else outcome, verdict.left_aside)
 
     def _node(self, branch: Branch, label: Display, title: str, detail: str = "", **fields: Any) -> Node:
         record, parent = branch.record, branch.parent
@@ -138,6 +152,8 @@ class _Builder:
     def _message(self, branch: Branch, message: MessageRecord) -> Entry:
         summary = summary_of(message.id, message.digest, self._context)
         status, display, failures = summary.work_status, summary.display, message.digest.failure_times
+        only_deleted = status == "done" and not summary.continued_as and not reports_outcomes(message.digest)
+        only_deleted &= summary.stuck_reason is None
         node = self._node(
             branch,
             display,
@@ -147,13 +163,13 @@ class _Builder:
             error_type=max(failures, key=lambda key: (failures[key][1], key))[1] or None
             if failures
             else None,
-            reason=_what_became(summary),
+            reason=_what_became(summary, only_deleted),
             problem_id=summary.problem_id,
         )
         if summary.continued_as in self._walk.branches:
             return Entry(node, None)
-        if status == "done" and display.label.startswith("Deleted"):
-            return Entry(node, "deleted on")
+        if only_deleted:
+            return Entry(node, "deleted on", only_deleted=True)
         probably = status == "dead_lettered" and not summary.in_dead_letter_queue
         cause = f" with {node.error_type} " if node.error_type and status in WORST_FIRST[:3] else " "
         what, _, where = _ON_A_QUEUE[status].rpartition(" ")
@@ -163,7 +179,7 @@ class _Builder:
         copies, topic = self._copies(branch), publish.destination
         if queues := sorted({each.record.destination.name for each in copies}):
             reason = f"It reached {listed(queues)}."
-        elif branch.missing or self._walk.truncated:
+        elif branch.missing or not branch.complete:
             reason = "AWS accepted it, and no copy is shown on any queue."
         else:
             cause = "matched no rule" if topic.kind == "bus" else "been filtered out"
@@ -213,9 +229,8 @@ class _Builder:
             reason=reason,
             problem_id=problem,
         )
-        return Entry(
-            node, None if again else f"refused{error} by" if refused else "not known to have reached"
-        )
+        outcome = f"refused{error} by" if refused else "not known to have reached"
+        return Entry(node, None if again else outcome, failed=True)
 
     def _copies(self, branch: Branch) -> list[Branch]:
         return [each for each in branch.children if each.parent and each.parent.is_copy]
@@ -233,8 +248,9 @@ class _Builder:
             )
         if isinstance(record, MessageRecord):
             return work_of(record.id, record.digest, self._context).status
-        missing = [verdict.reason for _, verdict in branch.missing if verdict.reason != "probably_filtered"]
-        return worst([*map(self._status, copies), *(WORK_STATUS_OF[each] for each in missing)])
+        statuses = [WORK_STATUS_OF[each.reason] for _, each in branch.missing if not each.left_aside]
+        statuses += map(self._status, copies)
+        return worst(statuses if branch.complete else [*statuses, "unknown"])
 
 
 def _place(destination: Queue | Topic) -> dict[str, Any]:
@@ -250,11 +266,11 @@ def _tags(tags: Collection[tuple[str, str]]) -> list[Tag]:
     return [Tag(*pair) for pair in sorted(tags)]
 
 
-def _what_became(summary: Summary) -> str:
+def _what_became(summary: Summary, only_deleted: bool) -> str:
     received = f"Delivered {times(summary.deliveries)}" if summary.deliveries else "No receive is recorded"
     if summary.continued_as:
         return f"{received}. It went on as {summary.continued_as}, and {WORK_STATUS[summary.work_status]}."
-    if summary.work_status == "done" and summary.display.label.startswith("Deleted"):
+    if only_deleted:
         return f"{received} and deleted. Its consumer reports no outcomes."
     if summary.work_status == "dead_lettered" and not summary.in_dead_letter_queue:
         return f"{received}, and its work is probably dead-lettered."

@@ -13,12 +13,12 @@ from .nodes import Entry, worst
 
 
 def journey_of(entries: Sequence[Entry], truncated: bool, caveats: list[Caveat]) -> Journey:
-    statuses = [node.work_status for node, outcome in entries if outcome and not _is_filtered(node)]
+    statuses = [each.node.work_status for each in entries if each.outcome and not each.left_aside]
     # A branch that was left out may be worse than any that is shown.
     status = worst([*statuses, "unknown"] if truncated else statuses)
     display = WORK_STATUSES[status]
     if status == "done":
-        only_deleted = any(outcome == "deleted on" for _, outcome in entries)
+        only_deleted = any(each.only_deleted for each in entries)
         display = Display("Deleted" if only_deleted else display.label, "warn" if caveats else display.tone)
     clauses = _outcomes(entries)
     if truncated:
@@ -30,13 +30,9 @@ def journey_of(entries: Sequence[Entry], truncated: bool, caveats: list[Caveat])
         work_status=status,
         display=display,
         caveats=caveats,
-        nodes=[node for node, _ in entries],
+        nodes=[each.node for each in entries],
         truncated=truncated,
     )
-
-
-def _is_filtered(node: Node) -> bool:
-    return node.reason_code == "probably_filtered"
 
 
 def _where(node: Node) -> str:
@@ -46,14 +42,16 @@ def _where(node: Node) -> str:
 
 
 def _beginning(entries: Sequence[Entry]) -> str:
-    roots = [node for node, _ in entries if node.parent is None]
+    roots = [each.node for each in entries if each.node.parent is None]
+    if len(teams := sorted({root.team for root in roots})) > 1:
+        return f"recorded separately by the teams {listed(teams)}: "
     if len(roots) > 1:
         return f"{len(roots):,} separate sends or publishes match: "
     [root] = roots
-    if root.type == "publish" and root.display.label == "Published":
+    if root.type == "publish" and not entries[0].failed:
         return f"published to {_where(root)}: "
     if root.type == "message":
-        return f"{counted(sum(node.type == 'message' for node, _ in entries), 'message')}: "
+        return f"{counted(sum(each.node.type == 'message' for each in entries), 'message')}: "
     again = "" if entries[0].outcome else ", and was made again"
     return f"the {'publish' if root.type == 'publish' else 'send'} failed{again}: "
 
@@ -61,12 +59,10 @@ def _beginning(entries: Sequence[Entry]) -> str:
 def _outcomes(entries: Sequence[Entry]) -> list[str]:
     """Returns a clause for each outcome, worst first, that names where it happened."""
     places: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    ranked = sorted(
-        entries, key=lambda each: (_is_filtered(each.node), WORST_FIRST.index(each.node.work_status))
-    )
-    for node, outcome in ranked:
-        if outcome:
-            places[outcome][_where(node)] += 1
+    ranked = sorted(entries, key=lambda each: (each.left_aside, WORST_FIRST.index(each.node.work_status)))
+    for each in ranked:
+        if each.outcome:
+            places[each.outcome][_where(each.node)] += 1
     return [
         f"{outcome} {listed([name if n == 1 else f'{name} ({n:,})' for name, n in sorted(counts.items())])}"
         for outcome, counts in places.items()

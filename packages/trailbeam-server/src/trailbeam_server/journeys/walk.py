@@ -38,6 +38,12 @@ class Branch:
     children: list["Branch"] = field(default_factory=list)
     missing: list[tuple[Subscriber, Verdict]] = field(default_factory=list)
     sent_again: Record | None = None  # for a failed call, the later one that was accepted
+    complete: bool = False  # false if there was no room for all its children
+
+    @property
+    def is_unrecorded_publish(self) -> bool:
+        """Whether it is a publish that only its copies' envelopes show."""
+        return isinstance(self.record, PublishRecord) and self.record.call is None
 
 
 class Walk:
@@ -82,6 +88,7 @@ class Walk:
                     branch.missing.append(
                         (subscriber, MissingCopy(publish, subscriber, self.linker).verdict())
                     )
+            branch.complete = True
 
     def _take_room(self) -> bool:
         self.truncated |= not self._room
@@ -100,8 +107,7 @@ class Walk:
 
     def _trimmed(self, root: Branch) -> Branch:
         """Leaves out an unrecorded publish that would add nothing to its only copy."""
-        unrecorded = isinstance(root.record, PublishRecord) and root.record.call is None
-        if not unrecorded or root.missing or len(root.children) != 1:
+        if not root.is_unrecorded_publish or root.missing or len(root.children) != 1:
             return root
         if any(each.sent_again is root.record for each in self.branches.values()):
             return root

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from trailbeam_server.timeline.findings.phrases import counted, elapsed, listed
 from trailbeam_server.timeline.findings.whereabouts import polls_all_fail
+from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import duration, iso
@@ -29,6 +30,7 @@ class Evidence(NamedTuple):
     active: bool  # whether anything is recorded on it in the range
     lost: int  # messages, in the range
     all_examined: bool  # false if a problem may be missing
+    unread_topics: Sequence[Topic]  # their publishes may be waiting in it
 
 
 def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[QueueHealth, str]:
@@ -67,6 +69,13 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
         )
     if reason := why_unaccounted(queue, context):
         return "unknown", reason
+    if evidence.unread_topics and facts.last_polled is not None:
+        topics = listed([f"{each.kind} {each.name}" for each in evidence.unread_topics])
+        return (
+            "unknown",
+            f"Its consumers were last seen {elapsed(facts.last_polled, context.now)} ago, and publishes to "
+            f"{topics} may be waiting in it. `trailbeam sync` shows whether they are, or were filtered out.",
+        )
     if not evidence.all_examined:
         return "unknown", "It has too many troubled messages to examine, so a problem may be missing."
     if untraced := _untraced(evidence.problems, context.now):

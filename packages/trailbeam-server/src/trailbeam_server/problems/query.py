@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, get_args
 
+from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.queue_facts import QueueFacts, QueueSettings
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import iso
@@ -25,6 +26,8 @@ class Problems(NamedTuple):
     problems: list[Problem]
     unexamined: frozenset[tuple[str, Queue]]  # each team and queue with messages that could not be examined
     as_of: int
+    # By team and queue, the topics and buses whose publishes may be waiting for a consumer that is silent.
+    unread_topics: dict[tuple[str, Queue], list[Topic]]
 
     @property
     def exact(self) -> bool:

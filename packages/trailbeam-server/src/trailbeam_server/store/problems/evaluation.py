@@ -17,7 +17,7 @@ from ..queries.snapshot import Snapshot
 from .counting import Counting, Endings
 from .dead_letter_counts import dead_letter_counts
 from .ignoring import ignored_until
-from .queue_level import queue_problems
+from .queue_level import queue_problems, unread_topics
 from .risk_records import StoredQueueRecords
 from .traffic import TrafficReader
 
@@ -64,7 +64,7 @@ class RecentEvaluations:
 
 def read_problems(snapshot: Snapshot, recent: RecentEvaluations | None, fresh: bool) -> Problems:
     """Returns every problem of the snapshot's teams. Ignoring one takes effect at once."""
-    problems, as_of = [], snapshot.now
+    problems, as_of, unread = [], snapshot.now, {}
     unexamined: frozenset[tuple[str, Queue]] = frozenset()
     for team in snapshot.teams:
         found = recent.get(snapshot, team, fresh) if recent else _evaluate(snapshot, team).found
@@ -73,7 +73,8 @@ def read_problems(snapshot: Snapshot, recent: RecentEvaluations | None, fresh: b
             as_ignored(each, ignored[each.id]) if each.id in ignored else each for each in found.problems
         ]
         unexamined, as_of = unexamined | found.unexamined, min(as_of, found.as_of)
-    return Problems(sorted(problems, key=position_of), unexamined, as_of)
+        unread.update(found.unread_topics)
+    return Problems(sorted(problems, key=position_of), unexamined, as_of, unread)
 
 
 def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = None) -> _Evaluation:
@@ -92,4 +93,5 @@ def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = Non
     problems += risks_of(context, StoredQueueRecords(snapshot, team, problems))
     work = counting.counted + _READ_COST * (counting.examined + len(keys) + len(context.queues))
     unexamined = frozenset((team, queue) for queue in counting.unexamined)
-    return _Evaluation(Problems(problems, unexamined, snapshot.now), work, counting.endings)
+    found = Problems(problems, unexamined, snapshot.now, unread_topics(snapshot, team))
+    return _Evaluation(found, work, counting.endings)

@@ -8,7 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select
 
-from trailbeam_server.journeys.by_queue import MAX_WAITING_COUNTED, undelivered, waiting_in
+from trailbeam_server.journeys.by_queue import (
+    MAX_WAITING_COUNTED,
+    may_hold_publishes_of,
+    undelivered,
+    waiting_in,
+)
 from trailbeam_server.journeys.linking import Linker
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.problems import consumers
@@ -16,6 +21,7 @@ from trailbeam_server.problems.answers import Problem
 from trailbeam_server.problems.consumers import Backlog
 from trailbeam_server.problems.publishes import publish_problems
 from trailbeam_server.timeline.findings.whereabouts import polls_all_fail
+from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
@@ -68,6 +74,24 @@ def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
             stalled.add(queue)
     problems += publish_problems(undelivered(Linker(records_of(snapshot, team))), context)
     return problems + list(growing_backlogs(snapshot, team, [each for each in polled if each not in stalled]))
+
+
+def unread_topics(snapshot: Snapshot, team: str) -> dict[tuple[str, Queue], list[Topic]]:
+    """Returns the topics and buses whose publishes may wait in each queue that is no longer polled.
+
+    It leaves out the queues whose messages AWS counts. Without that count, a filter may have dropped
+    every one of the publishes, so this is no problem, but the queue is not known to be well either.
+    """
+    context, now, linker = snapshot.context(team), snapshot.now, Linker(records_of(snapshot, team))
+    found = {}
+    for queue, facts in context.queues.items() if linker.records.lookup.exist else ():
+        polled = facts.last_polled
+        if polled is None or polled + POLL_SILENCE >= now or (facts.aws and facts.aws.fresh_depth(now)):
+            continue
+        began = now - rules.pace_of(queue, context).period
+        if polled <= began and (topics := may_hold_publishes_of(queue, began - context.delay(queue), linker)):
+            found[team, queue] = topics
+    return found
 
 
 def _may_wait(key: FilterKey) -> bool:

@@ -1,10 +1,11 @@
 """Reads a journey from each of a caller's teams, and finds the caveats that touch it."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from trailbeam_server.journeys.answers import MAX_NODES, Journey
 from trailbeam_server.journeys.caveats import Extent, extent_of, lost_publishes
-from trailbeam_server.journeys.nodes import Entry, entries_of
+from trailbeam_server.journeys.nodes import Entry, add_team_to_id, entries_of
 from trailbeam_server.journeys.reading import Records
 from trailbeam_server.journeys.summing_up import journey_of
 from trailbeam_server.journeys.walk import Start, Walk
@@ -26,12 +27,19 @@ def read_journey(snapshot: Snapshot, start: Start) -> Journey | None:
     entries: list[Entry] = []
     caveats: list[Caveat] = []
     truncated = False
+    unrecorded: list[tuple[str, list[Entry]]] = []
     for team in snapshot.teams:
         walk = Walk(start, records_of(snapshot, team), MAX_NODES - len(entries))
         truncated |= walk.truncated
         if found := list(entries_of(walk)):
             entries += found
+            unrecorded += [(root.record.id, found) for root in walk.roots if root.is_unrecorded_publish]
             caveats += _caveats(snapshot, team, extent_of(walk, found, bool(start.tag_values)))
+    # One team often publishes what others consume, and each of those knows the publish from its envelopes.
+    nodes_by_id = Counter(each.node.id for each in entries)
+    for id_, found in unrecorded:
+        if nodes_by_id[id_] > 1:
+            add_team_to_id(found, id_)
     return journey_of(entries, truncated, each_outage_once(dict.fromkeys(caveats))) if entries else None
 
 

@@ -97,7 +97,7 @@ class _TeamReports:
         self._undeleted = Undeleted(snapshot, team, queues)
         self._lost = count_lost(snapshot, team, set(queues), self._undeleted.keys_with_gone, self._periods)
         self._problems: defaultdict[str, list[Problem]] = defaultdict(list)
-        self._unexamined = problems.unexamined
+        self._unexamined, self._unread_topics = problems.unexamined, problems.unread_topics
         for problem in problems.problems:
             for name in {problem.queue, *problem.dead_letter_queues} if problem.team == team else ():
                 self._problems[name].append(problem)
@@ -149,6 +149,7 @@ class _TeamReports:
             active=bool(whole),
             lost=whole["lost"],
             all_examined=(self._team, queue) not in self._unexamined,
+            unread_topics=self._unread_topics.get((self._team, queue), ()),
         )
         health, reason = health_of(queue, evidence, self._context)
         now, aws_only = self._context.now, not whole and only_aws_knows(queue, self._context)
