@@ -206,6 +206,7 @@ def test_a_timeline_of_12000_steps_keeps_its_answer_and_findings(agent, api, rec
     step = whole["events"][6999]
     for each in (step, *step["after"]):
         del each["display"]
+    step["span"]["trace_id"] = None  # it was made outside any trace
     assert agent.execute("timeline", asked, part="/events", where={"id": "e7000"})["result"] == [step]
     assert not {"display", "folds"} & result.keys()
 
