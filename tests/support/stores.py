@@ -16,7 +16,7 @@ from trailbeam_server.timeline.response.view import timeline_of
 from .steps import at, delete, receive, send
 
 _QUEUE_FILTERS = "queue", "source_queue", "current_queue"
-_ARRIVALS = "arrived_s", "waiting_since"
+_ARRIVALS = "arrived_s", "waiting_since", "epoch", "revision", "added"
 _numbers = iter(range(1 << 40, 1 << 41))
 
 

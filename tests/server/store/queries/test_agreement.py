@@ -12,6 +12,7 @@ from tests.support.histories import history
 from tests.support.steps import at
 from tests.support.stores import listed, listed_ids, put, status
 from trailbeam_server.store import open_store
+from trailbeam_server.store.queries import many_keys
 from trailbeam_server.timeline.findings import CODES, digest_of
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.response.queue_counts import Counted
@@ -76,7 +77,9 @@ def nanoseconds(time):
 
 
 @pytest.mark.parametrize(("seed", "now"), [(10, 1800), (11, 3700), (12, 20_000), (13, 15 * 86_400)])
-def test_every_list_is_the_timelines_filtered(store, seed, now):
+def test_every_list_is_the_timelines_filtered(store, seed, now, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(many_keys, "MAX_KEYS_AT_ONCE", 2)
     made = histories(seed)
     put(store, *statuses())
     fill(store, made, random.Random(seed))

@@ -5,7 +5,6 @@ from tests.support.stores import listed, put, status
 from trailbeam_server.lists.query import MessageQuery
 from trailbeam_server.store import open_store
 from trailbeam_server.store.queries.lists import MAX_BRANCHES, MAX_EXAMINED
-from trailbeam_server.store.queries.snapshot import MAX_SINGLE_QUEUES
 from trailbeam_server.store.reports import DeadLetters
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import iso
@@ -121,7 +120,7 @@ def test_a_message_is_waiting_only_while_its_end_would_have_been_seen(store):
 
 def test_each_of_many_queues_is_judged_by_its_own_polls(store):
     records = []
-    for n in range(MAX_BRANCHES + MAX_SINGLE_QUEUES):
+    for n in range(MAX_BRANCHES + 20):
         place = {"queue": f"q{n}", "region": "eu-west-1", "account": "1"}
         records += [receive(n, f"h{n}", 3, message_id=f"poison-{n}", **place)]
         records += [send(n, message_id=f"early-{n}", **place)] * (n % 3 != 0)

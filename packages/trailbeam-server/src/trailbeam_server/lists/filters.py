@@ -18,7 +18,7 @@ from trailbeam_server.timeline.response.queue_counts import Counted, counts_of
 from trailbeam_server.timeline.response.summary import DuplicateReason
 from trailbeam_server.timeline.rules.links import fifo_group
 from trailbeam_server.timeline.rules.state import State, state_of
-from trailbeam_server.timeline.rules.stuck import Rule, StuckReason, probably_dead_lettered
+from trailbeam_server.timeline.rules.stuck import POSSIBLE_REASONS, Rule, StuckReason, probably_dead_lettered
 from trailbeam_server.timeline.rules.work import WORST_FIRST
 
 from .query import Candidate, FilterKey, MessageQuery
@@ -31,7 +31,8 @@ class Filter:
     """A message matches if it passes each test that the filter has. A test gets the parsed value.
 
     `on_key` is the quickest: it rules messages out before any is read. `on_message` can look at
-    anything, such as `message.summary`, but a page ends early after 5,000 messages fail it.
+    anything, such as `message.summary`, but a page ends early after 5,000 messages fail it. The results of
+    `on_key` are reused, so it may read only the values of filters that have an `on_key` too.
     """
 
     name: str  # the API parameter; the terminal's option is `--name`, with hyphens
@@ -241,6 +242,7 @@ FILTERS = [
         "Stuck reason",
         types.several(*get_args(StuckReason), labels=_labels(labels.STUCK_REASONS)),
         "Is not deleted, for any of these reasons, separated by commas.",
+        on_key=lambda key, reasons, _: not POSSIBLE_REASONS[key.stored_status].isdisjoint(reasons),
         on_stuck_rule=lambda rule, reasons: rule.reason in reasons,
         list_options={"stuck": "--reason"},
     ),
@@ -342,6 +344,8 @@ class Matcher:
         self._on_rule = [(each.on_stuck_rule, value) for each, value in used if each.on_stuck_rule]
         self.tests_stuck_rules = bool(self._on_rule)
         self._finds_failed_sends = any(each.finds_failed_sends for each, _ in used)
+        # Matchers that agree on this pass the same keys.
+        self.key_tests = tuple(self._on_key), self.tests_stuck_rules, self._finds_failed_sends
 
     def key(self, key: FilterKey) -> bool:
         if key.stored_status == "closed" and (

@@ -158,11 +158,7 @@ def _dead_letter_queues(source: Queue, context: ReadContext) -> set[str]:
     """Returns the queue's imported dead-letter queue, or else those that its messages were seen to reach."""
     if name := context.facts(source).settings.dead_letter_queue:
         return {name}
-    return {
-        queue.name
-        for queue, facts in context.queues.items()
-        if source.name in facts.dead_letter_sources and queue[1:] == source[1:]
-    }
+    return {queue.name for queue in context.seen_dead_letter_queues(source)}
 
 
 def _lost_at(key: FilterKey, alike: Alike, context: ReadContext) -> int:

@@ -14,14 +14,14 @@ from .packing import encode, id_of
 from .schema import queues
 
 # A deleted queue's row is kept this long, so that a late reading cannot bring the queue back.
-_DELETED_KEPT = 86_400 * SECOND
+DELETED_KEPT = 86_400 * SECOND
 
 _QUEUES = locking(queues.c.queue_id, queues.c.body)
 
 
 def store_report(tx: Transaction, team: str, report: SyncReport, now: int) -> None:
     # This creates the team, and takes the lock that every writer of its queues takes first.
-    Counters(team).write(tx)
+    revision = Counters(team).write(tx)
     lacking = _lacking(tx, team, report.listing) if report.listing else set()
     ids = {queue: id_of(queue) for queue in lacking | {reading.queue for reading in report.readings}}
     found = rows_for(tx.connection, _QUEUES, sorted(ids.values()), team=team)
@@ -37,10 +37,12 @@ def store_report(tx: Transaction, team: str, report: SyncReport, now: int) -> No
         if report.listing and (aws := facts[queue].aws):
             aws.had_recorded_source |= queue in recorded_dlqs
             aws.note_deleted(min(report.listing.time, now))
-            if facts[queue].is_removed and (aws.deleted_at or now) < now - _DELETED_KEPT:
+            if facts[queue].is_removed and (aws.deleted_at or now) < now - DELETED_KEPT:
                 erased.add(queue)
-    rows = {queue: (team, ids[queue], encode((queue, facts[queue]))) for queue in ids}
-    tx.delete(queues, sorted((team, ids[queue]) for queue in erased))
+    rows = {queue: (team, ids[queue], encode((queue, facts[queue])), revision) for queue in ids}
+    if erased:
+        Counters(team).write(tx, new_epoch=True)
+        tx.delete(queues, sorted((team, ids[queue]) for queue in erased))
     tx.upsert(queues, [rows[queue] for queue in stored if queue not in erased])
     tx.insert(queues, sorted(rows[queue] for queue in ids.keys() - stored.keys()))
 

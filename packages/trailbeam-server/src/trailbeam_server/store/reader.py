@@ -137,7 +137,8 @@ class Reader(Snapshot):
 
     def queues_of_problem(self, problem_id: str) -> set[Queue]:
         """Returns the source queue of a problem's messages, or nothing if it has none."""
-        return {key.source for key in self.filter_keys.values() if may_be_in_problem(key, problem_id)}
+        keys = self.keys_passing(("problem", problem_id), lambda key: may_be_in_problem(key, problem_id))
+        return {key.source for key in keys.values()}
 
     def has_records(self, query: ProblemQuery) -> bool:
         """Whether any recorded queue, service and version fits the filters of the problem list."""

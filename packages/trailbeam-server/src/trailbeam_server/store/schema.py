@@ -151,6 +151,11 @@ filter_keys = Table(
     _team(),
     Column("filter_key_id", BigInteger, primary_key=True),
     Column("body", LargeBinary, nullable=False),
+    Column("added", BigInteger),  # the revision at which it was first given to a message
+    Column("revision", BigInteger),  # and last. See `revisions.py`
+    Column("earliest", BigInteger),  # no message with this key was first seen earlier
+    Column("latest", BigInteger),  # or last seen later
+    *(Index(f"filter_keys_by_{name}", "team", name) for name in ("added", "earliest", "latest")),
     sqlite_with_rowid=False,
 )
 
@@ -183,6 +188,8 @@ queues = Table(
     _team(),
     Column("queue_id", BigInteger, primary_key=True),
     Column("body", LargeBinary, nullable=False),
+    Column("revision", BigInteger),
+    Index("queues_by_revision", "team", "revision"),
 )
 
 buckets = Table(
@@ -200,6 +207,8 @@ totals = Table(
     metadata,
     _team(),
     Column("body", LargeBinary, nullable=False),
+    Column("epoch", BigInteger),
+    Column("revision", BigInteger),
 )
 
 # A marker for each erased message, kept for a while so that a late span is not taken for a new message.

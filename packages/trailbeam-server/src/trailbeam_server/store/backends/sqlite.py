@@ -18,6 +18,7 @@ from ..database import MAX_READERS, READ_DEADLINE_S, Rows, Transaction
 from ..errors import LockedError, NoStoreError, StoreError, UnavailableError
 from ..migrations import prepare
 from ..read_control import ReadControl
+from ..revisions import RevisionCache
 
 APPLICATION_ID = int.from_bytes(b"Trlb")
 LOCK_WAIT_S = 2
@@ -164,6 +165,7 @@ class Sqlite:
         # The pool alone would let a busy thread take the writer again and again, ahead of one that waits.
         self._writer_lock = threading.Lock()
         self._readers = self._engine("ro", MAX_READERS, ("cache_size = -8192",))
+        self._readers.update_execution_options(revision_cache=RevisionCache())
         try:
             self._prepare(fresh)
         except BaseException:

@@ -11,7 +11,7 @@ from ..backends.sqlite import Sqlite
 from ..database import Transaction
 from ..errors import StoreError
 from ..read_control import ReadControl
-from ..schema import metadata, uptime
+from ..schema import filter_keys, metadata, totals, uptime
 from ..store import open_database
 from ..writer import transact
 
@@ -94,11 +94,14 @@ def _count(connection: Connection, table: Table) -> int:
 def _contents(target: Connection) -> dict[str, str]:
     """Returns a checksum of each table that has rows.
 
-    `uptime` is left out, since merely starting a server changes it.
+    Those are left out that a server changes by merely running.
     """
     contents = {}
     for table in metadata.sorted_tables:
         hashed = func.hashtextextended(cast(func.row(*table.c), Text), 0)
-        if table is not uptime and (checksum := target.scalar(select(func.sum(hashed)))) is not None:
+        if (
+            table not in (uptime, filter_keys, totals)
+            and (checksum := target.scalar(select(func.sum(hashed)))) is not None
+        ):
             contents[table.name] = str(checksum)
     return contents

@@ -10,8 +10,8 @@ from sqlalchemy import bindparam, or_, select
 from trailbeam_server.timeline.model.arrival import kept_from
 
 from ..database import Database, Transaction
-from ..messages.filter_key import load_filter_keys
 from ..messages.per_key_scans import with_older
+from ..messages.stored_keys import load_filter_keys
 from ..schema import messages
 from ..writer import transact
 from .erasing import (
@@ -52,7 +52,7 @@ def expire_messages(database: Database, policy: Policy, passes: Passes, team: st
     """Yields the number of spans that each transaction erased."""
     by_period, ranges = defaultdict(list), []
     with database.reading() as connection:
-        for filter_key_id, key in load_filter_keys(connection, [team]).items():
+        for filter_key_id, key in load_filter_keys(connection, team).items():
             if period := policy.of(key):
                 by_period[period].append(filter_key_id)
         begun = {period: passes.begin((messages, team, period), now - period) for period in by_period}

@@ -14,8 +14,8 @@ from trailbeam_server.timeline.model.times import LATEST
 
 from ..database import Database, Transaction, rows_for
 from ..errors import LockedError
-from ..messages.filter_key import load_filter_keys
 from ..messages.reorderings import erase_reorderings
+from ..messages.stored_keys import load_filter_keys
 from ..packing import unpack_steps
 from ..publishes.erasing import forget_publishes, page_of_publishes
 from ..queries.snapshot import MESSAGES_BY_ID
@@ -99,7 +99,7 @@ class Forgetting:
         ids: list[str] = []
         for rows in self._pages(messages.c.message_id, messages.c.team == team):
             with self._database.reading() as connection:
-                tagged = {id_ for id_, key in load_filter_keys(connection, [team]).items() if key.tag_keys}
+                tagged = {id_ for id_, key in load_filter_keys(connection, team).items() if key.tag_keys}
                 ids += [
                     row.message_id
                     for row in rows

@@ -120,7 +120,7 @@ def _replay_statuses(tx: Transaction, replay: _Replay, team: str, now: int) -> N
         # Clients outlast the records that showed them, so they are corrected and not derived again.
         for client in facts.clients:
             client.first_seen, client.last_seen = min(client.first_seen, now), min(client.last_seen, now)
-        tx.upsert(schema.queues, [(team, row.queue_id, encode((queue, facts)))])
+        tx.upsert(schema.queues, [(team, row.queue_id, encode((queue, facts)), now)])
     after = b""
     while rows := _page(tx, schema.status_records.c.span, team, after):
         records, after = [decode_status(row.body) for row in rows], rows[-1].span

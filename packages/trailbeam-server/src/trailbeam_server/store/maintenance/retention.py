@@ -45,6 +45,7 @@ from .erasing import MAX_ROWS, AnyRow, erase_statuses, erase_waiting
 from .expiring import expire_messages
 from .passes import Pass, Passes
 from .periods import Policy, longest
+from .unused import UnusedNames
 
 SWEEP_EVERY_S = 5
 _PAUSE_S = 0.002
@@ -98,6 +99,7 @@ class Retention:
     def __init__(self, database: Database, policy: Policy) -> None:
         self._database, self._policy = database, policy
         self._passes = Passes()
+        self._unused = UnusedNames(database, policy.everything)
         self._buckets_checked_at: dict[str, int] = {}
 
     def sweep(self, now: int) -> int:
@@ -134,6 +136,7 @@ class Retention:
             if (spans := next(kind, None)) is not None:
                 kinds.append(kind)
                 yield spans
+        yield from self._unused.sweep(now)
         while erases and self._database.shrink():
             yield 0
 

@@ -18,6 +18,7 @@ from trailbeam_server.timeline.rules.observed import observed_alone, queue_of
 
 from ..database import Transaction, locking, rows_for
 from ..packing import encode, id_of
+from ..revisions import NO_REVISION, Revision
 from ..schema import buckets, queues, totals
 from .version_counts import VersionFigure, failure_changes, figure_name
 
@@ -32,7 +33,9 @@ _TRAFFIC: dict[str, VersionFigure] = {"send": "sends", "receive": "deliveries"}
 decode_counts = msgpack.Decoder(dict[str, int]).decode
 decode_queue = msgpack.Decoder(tuple[Queue, QueueFacts]).decode
 
-_TOTALS = select(totals.c.body).where(totals.c.team == bindparam("team")).with_for_update()
+_TOTALS = (
+    select(*totals.c["body", "epoch", "revision"]).where(totals.c.team == bindparam("team")).with_for_update()
+)
 _QUEUES = locking(queues.c.queue_id, queues.c.body)
 _BUCKETS = (
     select(buckets.c.width_s, buckets.c.start_s, buckets.c.queue_id, buckets.c.body)
@@ -122,22 +125,27 @@ class Counters:
                     number
                 )
 
-    def write(self, tx: Transaction) -> None:
-        """Writes the changes.
+    def write(self, tx: Transaction, new_epoch: bool = False) -> int:
+        """Writes the changes, and returns the team's new revision. Erasing a key or queue needs a new epoch.
 
         Call it last in the transaction, since every server needs to lock these rows.
         """
-        self._write_totals(tx)
-        self._write_queues(tx)
+        revision = self._write_totals(tx, new_epoch)
+        self._write_queues(tx, revision)
         self._write_buckets(tx)
+        return revision
 
-    def _write_totals(self, tx: Transaction) -> None:
+    def _write_totals(self, tx: Transaction, new_epoch: bool) -> int:
         self.totals.update(self._kinds)
-        stored = tx.connection.scalar(_TOTALS, {"team": self.team})
-        row = self.team, _added(stored, self.totals)
+        stored, *last = tx.connection.execute(_TOTALS, {"team": self.team}).first() or (None, *NO_REVISION)
+        revision = Revision(*last).next()
+        if new_epoch or stored is None:
+            revision = revision.in_new_epoch()
+        row = self.team, _added(stored, self.totals), *revision
         (tx.insert if stored is None else tx.upsert)(totals, [row])
+        return revision.number
 
-    def _write_queues(self, tx: Transaction) -> None:
+    def _write_queues(self, tx: Transaction, revision: int) -> None:
         touched = {Queue(name, *location) for name, location in {key[:2] for key in self._counts}}
         touched |= {Queue(key[0], *key[1]) for key in self._by_client} | {queue for queue, _ in self._moves}
         touched |= {status.queue for status in self._statuses if status.queue}
@@ -173,7 +181,7 @@ class Counters:
             facts[queue].dead_letter_sources.add(source)
         for queue, changes in self.settings.items():
             facts[queue].settings = structs.replace(facts[queue].settings, **changes)
-        rows = {queue: (self.team, ids[queue], encode((queue, facts[queue]))) for queue in touched}
+        rows = {queue: (self.team, ids[queue], encode((queue, facts[queue])), revision) for queue in touched}
         tx.upsert(queues, [rows[queue] for queue in stored])
         tx.insert(queues, sorted(rows[queue] for queue in touched - stored.keys()))
 

@@ -1,10 +1,7 @@
-"""Works out the filter key of a message, and loads the keys that are stored."""
+"""Works out the filter key of a message."""
 
 from functools import lru_cache
 from typing import Any
-
-from msgspec import msgpack
-from sqlalchemy import Connection, bindparam, select
 
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import Trouble
@@ -19,7 +16,6 @@ from trailbeam_server.timeline.rules.timeouts import timeout_needed_s
 from trailbeam_server.timeline.rules.work import recorded_work
 
 from ..packing import id_of
-from ..schema import filter_keys
 
 # A bound on how long a message lived lets a search of a past range skip messages last seen much later.
 LIFESPANS = (60 * SECOND, 3600 * SECOND, LATEST)
@@ -90,13 +86,3 @@ def _cached_key(
         *rest,
     )
     return id_of(key), key
-
-
-_decode = lru_cache(maxsize=16_384)(msgpack.Decoder(FilterKey).decode)
-_OF_TEAMS = select(filter_keys.c.filter_key_id, filter_keys.c.body).where(
-    filter_keys.c.team.in_(bindparam("teams", expanding=True))
-)
-
-
-def load_filter_keys(connection: Connection, teams: list[str]) -> dict[int, FilterKey]:
-    return {id_: _decode(body) for id_, body in connection.execute(_OF_TEAMS, {"teams": teams}).all()}

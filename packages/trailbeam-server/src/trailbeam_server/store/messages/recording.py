@@ -6,7 +6,6 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import candidate_codes, digest_of, recorded_trouble
 from trailbeam_server.timeline.model.arrival import arrival_s, unsent_id
 from trailbeam_server.timeline.model.status import Status
@@ -19,12 +18,13 @@ from trailbeam_server.timeline.rules.links import digest_links, step_links
 
 from ..database import ConflictError, Transaction, locking, rows_for
 from ..packing import MAX_INLINE_STEPS, encode, id_of, pack, unpack_digest, unpack_steps
-from ..schema import filter_keys, handles, links, messages, status_records
+from ..schema import handles, links, messages, status_records
 from .copy_clues import encode_clues
 from .counters import Counters
 from .filter_key import filter_key_of
 from .long_messages import LongMessage
 from .reorderings import log_reorderings
+from .stored_keys import KeyUse, write_filter_keys
 from .tombstones import drop_erased_spans
 
 _NULLS = None, None, None, None, None
@@ -54,7 +54,7 @@ class Recording:
         self._tx, self._team = tx, team
         self._arrived_s = arrival_s(time.time_ns())
         self._counters = Counters(team, replaying)
-        self._filter_keys: dict[int, FilterKey] = {}
+        self._filter_keys: dict[int, KeyUse] = {}
         self._links_added: list[tuple[str, int, int, str]] = []
         self._links_dropped: list[tuple[str, int, int, str]] = []
         self._reordered: list[tuple[str, int, int, int]] = []
@@ -66,7 +66,8 @@ class Recording:
 
     def count(self) -> None:
         """Writes the counters. Other servers that write for this team wait from here until the commit."""
-        self._counters.write(self._tx)
+        revision = self._counters.write(self._tx)
+        write_filter_keys(self._tx, self._team, self._filter_keys, revision)
         if self._reordered:
             log_reorderings(self._tx, self._team, self._reordered, time.time_ns())
 
@@ -90,8 +91,6 @@ class Recording:
         self._join(owners, without_id, by_message)
         self._record_messages(by_message)
         self._record_statuses(statuses)
-        rows = [(self._team, id_, encode(key)) for id_, key in sorted(self._filter_keys.items())]
-        self._tx.insert_missing(filter_keys, rows)
         self._tx.delete(links, self._links_dropped)
         self._tx.insert_missing(links, sorted(self._links_added))
 
@@ -211,8 +210,11 @@ class Recording:
         candidates = candidate_codes(digest)
         trouble, failures = recorded_trouble(digest, candidates) or _NO_TROUBLE
         id_, key = filter_key_of(team, digest, stored_status, columns.first_seen, counts, candidates, trouble)
-        self._filter_keys[id_] = key
         first_seen, last_seen, due, receive_count = columns[:4]
+        if (use := self._filter_keys.get(id_)) is None:
+            self._filter_keys[id_] = KeyUse(key, first_seen, last_seen)
+        elif first_seen < use.earliest or last_seen > use.latest:
+            use.earliest, use.latest = min(use.earliest, first_seen), max(use.latest, last_seen)
         open_due, rest = (None, _NULLS) if stored_status == "closed" else (due, columns[4:])
         row = team, message_id, id_, first_seen, last_seen, open_due, receive_count, step_count, body
         clues = None if key.current == key.source else encode_clues(digest)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Row, case, false, literal, or_, select, tuple_
+from sqlalchemy import ColumnElement, case, false, literal, or_, select, tuple_
 
 from trailbeam_server.lists.filters import Matcher
 from trailbeam_server.lists.query import Candidate, Cursor, FilterKey, Listed, MessageQuery, Page, Position
@@ -14,7 +14,7 @@ from trailbeam_server.timeline.findings import DEFINITIONS
 from trailbeam_server.timeline.model.times import LATEST, MAX_CLOCK_SKEW, SECOND
 from trailbeam_server.timeline.response.summary import duplicate_reasons
 from trailbeam_server.timeline.rules.links import tag_link
-from trailbeam_server.timeline.rules.stuck import Rule, stuck_rule
+from trailbeam_server.timeline.rules.stuck import POSSIBLE_REASONS, Rule, stuck_rule
 from trailbeam_server.timeline.rules.timeouts import may_outlast_timeout
 from trailbeam_server.timeline.rules.work import WorkRule, WorkStatus, work_rules
 
@@ -23,9 +23,11 @@ from ..messages.filter_key import LIFESPANS
 from ..messages.per_key_scans import nth_time
 from ..packing import id_of, unpack_digest
 from ..schema import links, messages
+from . import many_keys
+from .many_keys import MessageRow, Source, in_key_order
 from .paging import FirstPagePlaces
 from .redriven import DeadLetter, rule_groups_with_copies, suspects
-from .snapshot import MESSAGES_BY_ID, Snapshot
+from .snapshot import MESSAGES_BY_ID, Snapshot, merged
 from .stuck_sql import MAX_COUNTED, UNDELETED, count_by_rule, first_holding, has_filter_key
 
 # A page ends early, with a cursor, once this many candidates have failed the filters.
@@ -34,10 +36,6 @@ MAX_EXAMINED = 5000
 MAX_LISTED_ITEMS = 110_000
 # A query's cost grows with the square of its CASE branches. Past this many, counting first is cheaper.
 MAX_BRANCHES = 30
-
-MessageRow = Row[*tuple[Any, ...]]
-# Returns the next rows after a position, in the list's order: as many as asked, or all that are left.
-Source = Callable[[Position | None, int], list[MessageRow]]
 
 
 class _Part(NamedTuple):
@@ -59,7 +57,7 @@ class _Part(NamedTuple):
 def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: Cursor | None) -> Page:
     matcher = Matcher(query)
     parts = _parts(snapshot, query, matcher)
-    filter_keys = {id_ for part in parts for id_ in part.filter_keys}
+    filter_keys = merged([part.filter_keys for part in parts])
     stuck = query.older_than is not None
     sources = [source for part in parts if part.filter_keys for source in _sources(snapshot, query, part)]
     places = FirstPagePlaces(snapshot, cursor, filter_keys, oldest_first=stuck)
@@ -79,7 +77,7 @@ def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: C
             return None
         digest = unpack_digest(row.step_count, row.body)
         message = Candidate(
-            row.message_id, digest, snapshot.context(row.team), snapshot.filter_keys[row.filter_key_id]
+            row.message_id, digest, snapshot.context(row.team), filter_keys[row.filter_key_id]
         )
         if places.has_moved(row.team, row.message_id) and not any(part.has(row, message) for part in parts):
             return None
@@ -109,33 +107,54 @@ def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: C
 
 
 def _parts(snapshot: Snapshot, query: MessageQuery, matcher: Matcher) -> list[_Part]:
-    own = {id_: key for id_, key in snapshot.filter_keys.items() if matcher.key(key)}
+    near = _keys_by_name(snapshot, query)
+
+    def passing(name: object, test: Callable[[FilterKey], bool]) -> Mapping[int, FilterKey]:
+        if near is None:
+            return snapshot.keys_passing((name, matcher.key_tests), test)
+        return {id_: key for id_, key in near.items() if test(key)}
+
+    own = passing("all", matcher.key)
     parts = [_Part(own, matcher.stuck_rule if matcher.tests_stuck_rules else None, query.older_than)]
+    if query.young_dead_letters:
+        dead = passing(
+            "dead", lambda key: "dead_lettered" in POSSIBLE_REASONS[key.stored_status] and matcher.key(key)
+        )
+        parts.append(_young_dead_letters(dead, matcher))
     names_a_queue = query.get("queue") or query.get("current_queue")
-    if names_a_queue and not query.get("counted") and not query.get("in_dead_letter_queue"):
+    if near and names_a_queue and not query.get("counted") and not query.get("in_dead_letter_queue"):
         # A probable dead letter has no span on the dead-letter queue, so it is matched as if it had one,
         # except by the filter that asks whether it was seen there.
         others = {name: value for name, value in query.values.items() if name != "in_dead_letter_queue"}
         as_if_moved = Matcher(replace(query, values=others))
         moved = {
             id_: key
-            for id_, key in snapshot.filter_keys.items()
+            for id_, key in near.items()
             if key.stored_status in ("held", "held_by_lambda", "failing")
             and id_ not in own
             and (dlq := snapshot.context(key.team).dead_letter_queue(key.current))
             and as_if_moved.key(key._replace(current=dlq, queues=(*key.queues, dlq)))
         }
         parts.append(_Part(moved, lambda rule: rule.moved and matcher.stuck_rule(rule), query.older_than))
-    if query.young_dead_letters:
-        parts += [
-            _Part(
-                part.filter_keys,
-                lambda rule: rule.reason == "dead_lettered" and matcher.stuck_rule(rule),
-                -MAX_CLOCK_SKEW,
-            )
-            for part in parts
-        ]
+        if query.young_dead_letters:
+            parts.append(_young_dead_letters(moved, matcher))
     return parts
+
+
+def _young_dead_letters(keys: Mapping[int, FilterKey], matcher: Matcher) -> _Part:
+    return _Part(
+        keys, lambda rule: rule.reason == "dead_lettered" and matcher.stuck_rule(rule), -MAX_CLOCK_SKEW
+    )
+
+
+def _keys_by_name(snapshot: Snapshot, query: MessageQuery) -> Mapping[int, FilterKey] | None:
+    """Returns all the keys that can match, if the query names a queue, or a service with few keys."""
+    if queue := query.get("queue") or query.get("current_queue") or query.get("source_queue"):
+        return merged([snapshot.keys_around(team, [queue.name]) for team in snapshot.teams])
+    if service := query.get("service_name"):
+        keys = merged([snapshot.keys(team).naming([("service", service)]) for team in snapshot.teams])
+        return keys if len(keys) <= many_keys.MAX_KEYS_AT_ONCE else None
+    return None
 
 
 def _by_rule(
@@ -202,15 +221,32 @@ def _by_work_status(
 
 
 def _sources(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Source]:
-    """Returns the index scans that together hold every match, narrowed as far as the columns allow."""
+    """Returns the index scans that together hold every match."""
+    since, until, stuck = query.get("from") or 0, query.get("to"), part.older_than is not None
+    if _is_search(query) and not stuck and part.is_wanted is None:
+        link_ids = [id_of(tag_link(value)) for value in query.tag_values]
+        tagged = [_by_link(snapshot, team, id_, since) for team in snapshot.teams for id_ in link_ids]
+        return tagged + [_by_id(snapshot, team, query.message_ids) for team in snapshot.teams]
+    first_seen_by = LATEST if part.older_than is None else snapshot.now - part.older_than
+    if until is not None and not query.get("counted"):
+        first_seen_by = min(first_seen_by, until)
+
+    def scans(keys: Mapping[int, FilterKey]) -> list[Source]:
+        return _scans(snapshot, query, part._replace(filter_keys=keys))
+
+    return in_key_order(snapshot, part.filter_keys, scans, stuck, since, first_seen_by)
+
+
+def _is_search(query: MessageQuery) -> bool:
+    return bool(query.tag_values or query.get("tag_value") or query.get("q"))
+
+
+def _scans(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Source]:
+    """Returns scans of the index on filter keys, narrowed as far as the columns allow."""
     link_ids = [id_of(tag_link(value)) for value in query.tag_values]
     since, until = query.get("from"), query.get("to")
     filter_keys, is_wanted, older_than = part
-    stuck = older_than is not None
-    is_search = bool(link_ids or query.get("tag_value") or query.get("q"))
-    if is_search and not stuck and is_wanted is None:
-        tagged = [_by_link(snapshot, team, id_, since or 0) for team in snapshot.teams for id_ in link_ids]
-        return tagged + [_by_id(snapshot, team, query.message_ids) for team in snapshot.teams]
+    stuck, is_search = older_than is not None, _is_search(query)
     where: list[ColumnElement[bool]] = []
     # Some findings have many candidates, such as a whole backlog, which would crowd out the real ones.
     finding = DEFINITIONS.get(
@@ -310,8 +346,8 @@ def sources_among(
 
 def latest_rows(snapshot: Snapshot, size: int) -> list[MessageRow]:
     """Returns the rows of the messages with the latest activity."""
-    ids = list(snapshot.filter_keys)
-    return _by_filter_key(snapshot, False, ids, [], False)(None, size) if ids else []
+    sources = sources_among(snapshot, MessageQuery(), Matcher(MessageQuery()), snapshot.filter_keys)
+    return [row for source in sources for row in source(None, size)]
 
 
 def _by_id(snapshot: Snapshot, team: str, message_ids: Collection[str]) -> Source:

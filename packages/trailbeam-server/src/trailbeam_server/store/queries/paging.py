@@ -1,7 +1,7 @@
 """Keeps each message where it was at a list's first page, so that paging meets it exactly once."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection
+from collections.abc import Container
 from typing import Any
 
 from sqlalchemy import Row
@@ -20,7 +20,7 @@ class FirstPagePlaces:
     """The messages that have changed places since the first page of a list, and where they were."""
 
     def __init__(
-        self, snapshot: Snapshot, cursor: Cursor | None, filter_keys: Collection[int], oldest_first: bool
+        self, snapshot: Snapshot, cursor: Cursor | None, filter_keys: Container[int], oldest_first: bool
     ) -> None:
         self._snapshot, self._oldest_first = snapshot, oldest_first
         self._numbers = cursor[3] if cursor else None
@@ -32,7 +32,8 @@ class FirstPagePlaces:
             self.whole &= whole
             for message_id, filter_key_id, first_seen, last_seen in reordered.values():
                 self._moved.add((team, message_id))
-                if filter_key_id in filter_keys:
+                # Its old key may have been erased since, and then its present one decides.
+                if filter_key_id in filter_keys or filter_key_id not in snapshot.filter_keys:
                     self._positions.append((first_seen if oldest_first else last_seen, message_id, team))
         self._positions.sort()
 

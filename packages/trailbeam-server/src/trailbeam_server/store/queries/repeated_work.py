@@ -20,7 +20,8 @@ from trailbeam_server.timeline.rules.links import tag_link
 from ..database import rows_for
 from ..packing import id_of, unpack_digest
 from ..schema import links
-from .lists import MessageRow, sources_among
+from .lists import sources_among
+from .many_keys import MessageRow
 from .snapshot import MESSAGES_BY_ID, Snapshot
 
 MAX_READ = 10_000  # messages and links, for one page
@@ -44,11 +45,9 @@ def repeated_work(
 class _Finder:
     def __init__(self, snapshot: Snapshot, key: str, query: MessageQuery) -> None:
         self._snapshot, self._key, self._query, self._matcher = snapshot, key, query, Matcher(query)
-        self._successful = {
-            id_: each
-            for id_, each in snapshot.filter_keys.items()
-            if key in each.tag_keys and each.work.result == "done"
-        }
+        self._successful = snapshot.keys_passing(
+            ("done with tag", key), lambda each: key in each.tag_keys and each.work.result == "done"
+        )
         self._messages: dict[tuple[str, str], _Message | None] = {}  # None unless its work succeeded
         self._linked: dict[tuple[str, str], list[str]] = {}  # by team and value
         self._decided: set[tuple[str, str, Queue]] = set()

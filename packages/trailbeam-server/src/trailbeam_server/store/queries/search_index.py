@@ -31,7 +31,7 @@ class SearchIndex:
         self._lookups = {team: StoredMessageLookup(snapshot.connection, team) for team in snapshot.teams}
 
     def tag_keys(self) -> set[str]:
-        return {name for key in self._snapshot.filter_keys.values() for name in key.tag_keys}
+        return {name for team in self._snapshot.teams for name in self._snapshot.keys(team).tag_keys}
 
     def recorded(self, values: Collection[str]) -> list[str]:
         by_id = {id_of(tag_link(value)): value for value in values}

@@ -1,29 +1,28 @@
 """The state that every read needs: filter keys, queue facts, losses and outages. Each is loaded once."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, cached_property, partial
 
 from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, func, select
 
 from trailbeam_server.lists.query import FilterKey
-from trailbeam_server.timeline.model.queue_facts import QueueFacts, QueueSettings
 from trailbeam_server.timeline.model.status import Gap, Status, gap_of
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.context import ReadContext, Settings
 from trailbeam_server.timeline.rules.digest import Digest
 
 from ..database import rows_for
-from ..messages.counters import UNPLACED_LOSSES, decode_counts, decode_queue
-from ..messages.filter_key import load_filter_keys
+from ..messages.counters import UNPLACED_LOSSES, decode_counts
+from ..messages.stored_keys import StoredKeys
 from ..packing import id_of, unpack_digest
-from ..schema import links, messages, queues, status_records, totals
+from ..revisions import load, revision_of
+from ..schema import links, messages, status_records, totals
 from ..uptime import outages
+from .stored_queues import StoredQueues
 
 MAX_LOSSES = 1000
-# A read that needs more queues than this loads them all at once.
-MAX_SINGLE_QUEUES = 20
 
 decode_status = msgpack.Decoder(Status).decode
 
@@ -43,8 +42,6 @@ _COUNT_LINKED = select(func.count()).select_from(
 MESSAGES_BY_ID = select(messages).where(
     messages.c.team == bindparam("team"), messages.c.message_id.in_(bindparam("keys", expanding=True))
 )
-_QUEUES = select(queues.c.body).where(queues.c.team == bindparam("team"))
-_QUEUE = _QUEUES.where(queues.c.queue_id == bindparam("queue_id"))
 LOSSES = (
     select(status_records.c.body)
     .where(
@@ -62,6 +59,10 @@ class StoredMessageLookup:
         self._connection, self._team = connection, team
         self._digests: dict[str, Digest] = {}
 
+    @cached_property
+    def _keys(self) -> StoredKeys:
+        return load(StoredKeys, self._connection, self._team)
+
     def linked(self, link: str, limit: int, until: int | None = None) -> list[tuple[int, str]]:
         values = {"team": self._team, "link_id": id_of(link), "limit": limit}
         rows = self._connection.execute(_LINKED, {**values, "until": 2**63 - 1 if until is None else until})
@@ -72,7 +73,7 @@ class StoredMessageLookup:
         return self._connection.scalar(_COUNT_LINKED, values) or 0
 
     def unreceived(self, queue: Queue, until: int, limit: int) -> list[str]:
-        keys = load_filter_keys(self._connection, [self._team]).items()
+        keys = self._keys.naming([("queue", queue.name)]).items()
         ids = [id_ for id_, key in keys if key.current == queue and key.stored_status == "unreceived"]
         query = select(messages.c.message_id).where(
             messages.c.filter_key_id.in_(ids), messages.c.due.is_not(None), messages.c.first_seen <= until
@@ -80,7 +81,7 @@ class StoredMessageLookup:
         return list(self._connection.scalars(query.order_by(messages.c.first_seen.desc()).limit(limit)))
 
     def count_done(self, queue: Queue, since: int, until: int, limit: int) -> int:
-        keys = load_filter_keys(self._connection, [self._team]).items()
+        keys = self._keys.naming([("queue", queue.name)]).items()
         ids = [id_ for id_, key in keys if key.source == queue and key.work.result == "done"]
         done = select(messages.c.last_seen).where(
             messages.c.filter_key_id.in_(ids), messages.c.last_seen.between(since, until)
@@ -94,58 +95,42 @@ class StoredMessageLookup:
         return {each: self._digests[each] for each in message_ids if each in self._digests}
 
 
-class StoredQueues(Mapping[Queue, QueueFacts]):
-    """Loads queues' facts as they are needed. A team may have thousands, and a timeline needs one or two."""
-
-    def __init__(self, connection: Connection, team: str) -> None:
-        self._connection, self._team = connection, team
-        self._singles: dict[Queue, QueueFacts | None] = {}
-
-    def __getitem__(self, queue: Queue) -> QueueFacts:
-        if "_all" in vars(self) or not all(queue) or len(self._singles) > MAX_SINGLE_QUEUES:
-            return self._all[queue]
-        if queue not in self._singles:
-            body = self._connection.scalar(_QUEUE, {"team": self._team, "queue_id": id_of(queue)})
-            self._singles[queue] = None if body is None else decode_queue(body)[1]
-        if (facts := self._singles[queue]) is None or facts.is_removed:
-            raise KeyError(queue)
-        return facts
-
-    def __iter__(self) -> Iterator[Queue]:
-        return iter(self._all)
-
-    def __len__(self) -> int:
-        return len(self._all)
-
-    @cached_property
-    def _all(self) -> dict[Queue, QueueFacts]:
-        stored = map(decode_queue, self._connection.scalars(_QUEUES, {"team": self._team}).all())
-        known = {queue: facts for queue, facts in stored if not facts.is_removed}
-        unset, imported = QueueSettings(), defaultdict(list)
-        for queue, facts in known.items():
-            if facts.settings != unset:
-                imported[queue.name].append(queue)
-        # Spans that name no region or account take the imported settings, if only one queue can be meant.
-        for queue, facts in known.items():
-            if not all(queue) and facts.settings == unset:
-                fitting = [
-                    other
-                    for other in imported.get(queue.name, ())
-                    if all(a in ("", b) for a, b in zip(queue, other, strict=True))
-                ]
-                if len(fitting) == 1:
-                    facts.settings = known[fitting[0]].settings
-        return known
+def merged(parts: Sequence[Mapping[int, FilterKey]]) -> Mapping[int, FilterKey]:
+    """Returns the keys of all the parts, without copying a single part."""
+    if len(parts) == 1:
+        return parts[0]
+    whole: dict[int, FilterKey] = {}
+    for part in parts:
+        whole.update(part)
+    return whole
 
 
 class Snapshot:
     def __init__(self, connection: Connection, teams: list[str], settings: Settings, now: int) -> None:
         self.connection, self.teams, self.settings, self.now = connection, teams, settings, now
         self._contexts: dict[str, ReadContext] = {}
+        self._keys: dict[str, StoredKeys] = {}
+        self._revision = cache(partial(revision_of, connection))
+
+    def keys(self, team: str) -> StoredKeys:
+        if team not in self._keys:
+            self._keys[team] = load(StoredKeys, self.connection, team, self._revision(team))
+        return self._keys[team]
 
     @cached_property
-    def filter_keys(self) -> dict[int, FilterKey]:
-        return load_filter_keys(self.connection, self.teams)
+    def filter_keys(self) -> Mapping[int, FilterKey]:
+        """Every team's keys. There may be 100,000, so a list or a page of queues must not go through them."""
+        return merged([self.keys(team).by_id for team in self.teams])
+
+    def keys_passing(self, name: Hashable, test: Callable[[FilterKey], object]) -> Mapping[int, FilterKey]:
+        """Returns the keys that pass a test. Later reads reuse the result if they give the same `name`."""
+        return merged([self.keys(team).passing(name, test) for team in self.teams])
+
+    def keys_around(self, team: str, names: Iterable[str]) -> dict[int, FilterKey]:
+        """Returns the keys that name these queues, or a queue that sends them its dead letters."""
+        context, names = self.context(team), set(names)
+        names.update([source.name for name in names for source in context.sources_by_name(name)])
+        return self.keys(team).naming([("queue", name) for name in names])
 
     @cached_property
     def downtime(self) -> list[tuple[int, int]]:
@@ -154,8 +139,9 @@ class Snapshot:
     def context(self, team: str) -> ReadContext:
         if team not in self._contexts:
             lookup = StoredMessageLookup(self.connection, team)
-            known = StoredQueues(self.connection, team)
-            found = ReadContext(self.now, lookup, team, self.settings, known, self._gaps(team, known))
+            known = load(StoredQueues, self.connection, team, self._revision(team))
+            gaps = self._gaps(team, known)
+            found = ReadContext(self.now, lookup, team, self.settings, known.facts, gaps, known.index)
             self._contexts[team] = found
         return self._contexts[team]
 
@@ -172,7 +158,7 @@ class Snapshot:
         """Returns one gap, with no count, for each queue or service whose older reports were not read."""
         gaps = [
             Gap(facts.first_loss, until, "records_lost", queue)
-            for queue, facts in known.items()
+            for queue, facts in known.facts.items()
             if facts.first_loss is not None and facts.first_loss <= until
         ]
         body = self.connection.scalar(select(totals.c.body).where(totals.c.team == team))

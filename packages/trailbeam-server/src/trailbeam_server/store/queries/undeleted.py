@@ -17,7 +17,7 @@ from ..database import rows_for
 from ..packing import unpack_digest
 from ..reports import BlockedGroup, DeadLetters, Oldest, StuckCounts
 from ..schema import messages
-from .lists import MessageRow
+from .many_keys import MessageRow
 from .redriven import rule_groups_with_copies
 from .snapshot import MESSAGES_BY_ID, Snapshot
 from .stuck_sql import (

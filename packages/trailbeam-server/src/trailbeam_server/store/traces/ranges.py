@@ -16,6 +16,7 @@ from ..database import rows_for
 from ..messages.long_messages import MAX_READ_STEPS, read_steps
 from ..packing import id_of
 from ..publishes.recording import decode_publish
+from ..queries.many_keys import keys_seen_since
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
 from ..schema import links, messages, publishes, traces
 from .rows import KEYS, TEAM
@@ -48,7 +49,7 @@ def messages_within(snapshot: Snapshot, period: range, service: str | None) -> I
     """
     connection, c = snapshot.connection, messages.c
     groups = []
-    for filter_key_id, key in snapshot.filter_keys.items():
+    for filter_key_id, key in keys_seen_since(snapshot, period.start).items():
         if service in (None, *key.services):
             latest = min(period.stop + key.lifespan, LATEST)
             active = c.filter_key_id == filter_key_id, c.last_seen.between(period.start, latest)

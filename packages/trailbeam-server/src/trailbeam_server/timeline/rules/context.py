@@ -11,6 +11,7 @@ from ..model.status import Gap
 from ..model.step import Queue
 from ..model.times import SECOND
 from .digest import Digest
+from .queue_index import QueueIndex
 
 DEFAULT_LAMBDA_TIMEOUT_S = 900
 DEFAULT_VISIBILITY_S = 30
@@ -54,6 +55,7 @@ class ReadContext(Struct, frozen=True, dict=True):
     settings: Settings = Settings()
     queues: Mapping[Queue, QueueFacts] = {}
     gaps: Sequence[Gap] = ()
+    queue_index: QueueIndex | None = None  # of `queues`, if the caller has one
 
     def facts(self, queue: Queue) -> QueueFacts:
         facts: QueueFacts | None = self.cache.get(queue)
@@ -69,41 +71,76 @@ class ReadContext(Struct, frozen=True, dict=True):
         """Returns the one in the settings or, given a receive limit, the one that messages moved to."""
         name = self.facts(source).settings.dead_letter_queue
         if name is None:
-            found = self._seen_moves.get(source, []) if self.receive_limit(source) else []
+            found = self.seen_dead_letter_queues(source) if self.receive_limit(source) else []
             return found[0] if len(found) == 1 else None
         dlq = source._replace(name=name)
         if not all(dlq) and dlq not in self.queues:
             # The source's spans name no region or account, so its settings came from a queue that does.
-            found = [each for each in self._by_name.get(name, ()) if each.may_be(dlq)]
+            found = [each for each in self._named(name) if each.may_be(dlq)]
             dlq = found[0] if len(found) == 1 else dlq
         return None if dlq == source else dlq
+
+    def seen_dead_letter_queues(self, source: Queue) -> list[Queue]:
+        """Returns the queues that its messages were seen to move to."""
+        found = self._index.find("dead_letters_from", source.name)
+        return [dlq for dlq in found if dlq[1:] == source[1:] and dlq in self.queues]
+
+    def sources_by_name(self, name: str) -> dict[Queue, Queue]:
+        """Maps each queue whose `dead_letter_queue` has this name to that dead-letter queue."""
+        sources = set(self._index.find("dead_letters_to", name))
+        for dlq in self._named(name):
+            sources.update(dlq._replace(name=source) for source in self.queues[dlq].dead_letter_sources)
+        return {each: dlq for each in sources if (dlq := self.dead_letter_queue(each)) and dlq.name == name}
 
     @cached_property
     def known_queues(self) -> list[Queue]:
         """Every queue, sorted, including dead-letter queues that only a source's settings name."""
-        recorded = [queue for queue in self.queues if queue not in self.aliases]
-        return sorted({*recorded, *filter(None, map(self.dead_letter_queue, recorded))})
+        sources = self._index.find("has", "dead_letter_queue").difference(self.aliases)
+        return sorted(
+            {*self.queues.keys() - self.aliases, *filter(None, map(self.dead_letter_queue, sources))}
+        )
+
+    def known_by_name(self, name: str) -> list[Queue]:
+        """Returns those of `known_queues` that have this name."""
+        named = [dlq for source, dlq in self.sources_by_name(name).items() if not self.alias_for(source)]
+        return sorted({*named, *(each for each in self._named(name) if not self.alias_for(each))})
+
+    def used_by(self, service_name: str) -> list[Queue]:
+        """Returns the queues on which an SDK has recorded this service."""
+        return [
+            queue
+            for queue in self._index.find("used_by", service_name)
+            if service_name in [client.service_name for client in self.facts(queue).clients]
+        ]
 
     @cached_property
     def dead_letter_queues(self) -> set[Queue]:
         """The queues that settings name as dead-letter queues, or that messages were seen to move to."""
         seen = {queue for queue, facts in self.queues.items() if facts.dead_letter_sources}
-        return seen | set(filter(None, map(self.dead_letter_queue, self.queues)))
+        return seen.union(
+            filter(None, map(self.dead_letter_queue, self._index.find("has", "dead_letter_queue")))
+        )
+
+    @cached_property
+    def partly_named(self) -> list[Queue]:
+        """The queues that only stock spans have named, and without their region or account."""
+        return [each for each in self._index.find("has", "partial_name") if self.facts(each).only_observed]
 
     @cached_property
     def aliases(self) -> dict[Queue, Queue]:
-        """Maps a queue that stock spans name without its region or account to the only one that it can be."""
-        found = {}
-        for queue, facts in self.queues.items():
-            if not all(queue) and facts.only_observed:
-                fuller = [each for each in self._by_name[queue.name] if each.completes(queue)]
-                fullest = [each for each in fuller if not any(other.completes(each) for other in fuller)]
-                if len(fullest) == 1:
-                    found[queue] = fullest[0]
-        return found
+        return {each: whole for each in self.partly_named if (whole := self.alias_for(each))}
+
+    def alias_for(self, queue: Queue) -> Queue | None:
+        """Returns the only queue that this can be, if stock spans name it without its region or account."""
+        if all(queue) or not self.facts(queue).only_observed:
+            return None
+        fuller = [each for each in self._named(queue.name) if each.completes(queue)]
+        fullest = [each for each in fuller if not any(other.completes(each) for other in fuller)]
+        return fullest[0] if len(fullest) == 1 else None
 
     def aliases_of(self, queue: Queue) -> list[Queue]:
-        return [each for each in self._by_name.get(queue.name, ()) if self.aliases.get(each) == queue]
+        others = self._index.find("named", queue.name)
+        return sorted(each for each in others if self.alias_for(each) == queue) if len(others) > 1 else []
 
     def observed_clients(self, queue: Queue) -> list[QueueClient]:
         """Returns the clients that stock spans show on the queue, under any of its aliases."""
@@ -115,20 +152,12 @@ class ReadContext(Struct, frozen=True, dict=True):
                 known.last_seen = max(known.last_seen, each.last_seen)
         return list(found.values())
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[Queue]]:
-        found: dict[str, list[Queue]] = {}
-        for queue in self.queues:
-            found.setdefault(queue.name, []).append(queue)
-        return found
+    def _named(self, name: str) -> list[Queue]:
+        return [each for each in self._index.find("named", name) if each in self.queues]
 
     @cached_property
-    def _seen_moves(self) -> dict[Queue, list[Queue]]:
-        found: dict[Queue, list[Queue]] = {}
-        for dlq, facts in self.queues.items():
-            for name in facts.dead_letter_sources:
-                found.setdefault(dlq._replace(name=name), []).append(dlq)
-        return found
+    def _index(self) -> QueueIndex:
+        return self.queue_index or QueueIndex().including(self.queues)
 
     def visibility_timeout(self, queue: Queue) -> int:
         """Returns the queue's visibility timeout in nanoseconds, or SQS's default if it is unknown."""

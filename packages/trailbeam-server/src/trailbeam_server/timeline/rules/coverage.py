@@ -1,7 +1,5 @@
 """Which queues the SDKs record, and which only `trailbeam sync` has seen."""
 
-from collections import defaultdict
-
 from ..model.queue_facts import QueueFacts
 from ..model.step import Queue
 from .context import ReadContext
@@ -9,19 +7,17 @@ from .context import ReadContext
 
 def source_queues(queue: Queue, context: ReadContext) -> set[Queue]:
     """Returns the queues that send their dead letters to this one, as far as is known."""
-    if source_queues not in context.cache:
-        by_target = context.cache[source_queues] = defaultdict(set)
-        for source in context.queues:
-            by_target[context.dead_letter_queue(source)].add(source)
     facts = context.facts(queue)
     names = {*facts.dead_letter_sources, *(facts.aws.dead_letter_sources if facts.aws else ())}
-    return {*context.cache[source_queues].get(queue, ()), *(queue._replace(name=name) for name in names)}
+    sending = [source for source, dlq in context.sources_by_name(queue.name).items() if dlq == queue]
+    return {*sending, *(queue._replace(name=name) for name in names)}
 
 
 def _recorded_as(queue: Queue, context: ReadContext) -> list[QueueFacts]:
     """Returns the facts that have records of this queue. Spans may lack its region or account."""
     places = {(region, account) for region in (queue.region, "") for account in (queue.account, "")}
-    return [facts for place in places if (facts := context.facts(Queue(queue.name, *place))).has_records]
+    found = (context.queues.get(Queue(queue.name, *place)) for place in places)
+    return [facts for facts in found if facts and facts.has_records]
 
 
 def only_aws_knows(queue: Queue, context: ReadContext) -> bool:

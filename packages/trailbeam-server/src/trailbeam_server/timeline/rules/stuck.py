@@ -19,6 +19,18 @@ from .redrives import moved_by_task
 
 StuckReason = Literal["failing", "held", "dead_lettered", "waiting", "delayed", "unobserved", "gone"]
 
+# The reasons that `stuck_rules` and `copied_rule` can give for each stored status.
+_ALWAYS: frozenset[StuckReason] = frozenset(["unobserved", "gone"])
+POSSIBLE_REASONS: dict[StoredStatus, frozenset[StuckReason]] = {
+    "closed": frozenset(),
+    "unreceived": _ALWAYS | {"waiting", "delayed"},
+    "unmatched": _ALWAYS,
+    "held": _ALWAYS | {"held", "dead_lettered"},
+    "held_by_lambda": _ALWAYS | {"held", "dead_lettered"},
+    "failing": _ALWAYS | {"failing", "dead_lettered"},
+    "dead_lettered": _ALWAYS | {"dead_lettered"},
+}
+
 # Consumers report their polls every 30 s. After this long without a report, none is polling.
 POLL_SILENCE = 120 * SECOND
 # An SDK keeps its records through an outage this long, unless its process ends meanwhile.

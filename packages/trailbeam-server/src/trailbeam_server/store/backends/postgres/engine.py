@@ -20,6 +20,7 @@ from trailbeam_server.store.errors import (
 )
 from trailbeam_server.store.migrations import is_current, prepare, version
 from trailbeam_server.store.read_control import ReadControl
+from trailbeam_server.store.revisions import RevisionCache
 from trailbeam_server.store.schema import distribution_column, metadata
 
 from . import citus
@@ -91,6 +92,7 @@ class Postgres:
         # Ingest, retention, uptime and queue settings each write from a thread of their own.
         self._writers = self._engine(4, _WRITER_SETTINGS, citus.WRITER_SETTINGS)
         self._readers = self._engine(MAX_READERS, _READER_SETTINGS, {})
+        self._readers.update_execution_options(revision_cache=RevisionCache())
         try:
             self._prepare(create)
         except BaseException as error:

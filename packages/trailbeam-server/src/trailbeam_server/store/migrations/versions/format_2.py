@@ -82,6 +82,21 @@ def upgrade() -> None:
     op.create_index("status_records_by_time", "status_records", ["team", "kind", "time"])
     for table in ("messages", "publishes", "status_records", "traces", "trace_logs"):
         op.add_column(table, Column("arrived_s", BigInteger))
+    _add_revisions()
+
+
+def _add_revisions() -> None:
+    """Adds columns that the rebuild fills in."""
+    for table, names in {
+        "filter_keys": ("added", "revision", "earliest", "latest"),
+        "queues": ("revision",),
+        "totals": ("epoch", "revision"),
+    }.items():
+        for name in names:
+            op.add_column(table, Column(name, BigInteger))
+    for name in ("added", "earliest", "latest"):
+        op.create_index(f"filter_keys_by_{name}", "filter_keys", ["team", name])
+    op.create_index("queues_by_revision", "queues", ["team", "revision"])
 
 
 def _add_publishes() -> None:

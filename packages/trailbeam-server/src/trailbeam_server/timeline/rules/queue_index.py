@@ -1,0 +1,49 @@
+"""Finds a few of a team's queues without going through all of them. A team may have tens of thousands."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from ..model.queue_facts import QueueFacts
+from ..model.step import Queue
+
+# `has` takes "dead_letter_queue" or "partial_name". The others take the name of a queue or a service.
+Relation = Literal["named", "dead_letters_to", "dead_letters_from", "used_by", "has"]
+_NONE: frozenset[Queue] = frozenset()
+
+
+class QueueIndex:
+    """It never changes, so threads may share it.
+
+    It keeps an entry that no longer holds, so a caller checks the facts of each queue that it finds.
+    """
+
+    def __init__(self, entries: dict[tuple[Relation, str | None], frozenset[Queue]] | None = None) -> None:
+        self._entries = entries or {}
+
+    def find(self, relation: Relation, name: str | None) -> frozenset[Queue]:
+        return self._entries.get((relation, name), _NONE)
+
+    def including(self, queues: Mapping[Queue, QueueFacts]) -> "QueueIndex":
+        """Returns an index that also has these queues' entries."""
+        new = defaultdict(list)
+        for queue, facts in queues.items():
+            for entry in _entries_of(queue, facts):
+                if queue not in self._entries.get(entry, _NONE):
+                    new[entry].append(queue)
+        if not new:
+            return self
+        return QueueIndex(self._entries | {entry: self.find(*entry).union(new[entry]) for entry in new})
+
+
+def _entries_of(queue: Queue, facts: QueueFacts) -> Iterator[tuple[Relation, str | None]]:
+    yield "named", queue.name
+    if not all(queue):
+        yield "has", "partial_name"
+    if facts.settings.dead_letter_queue is not None:
+        yield "has", "dead_letter_queue"
+        yield "dead_letters_to", facts.settings.dead_letter_queue
+    for name in facts.dead_letter_sources:
+        yield "dead_letters_from", name
+    for client in facts.clients:
+        yield "used_by", client.service_name
