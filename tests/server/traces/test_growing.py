@@ -50,7 +50,8 @@ def tangle(chance):
             kind=chance.choice(["server", "client"]),
             service=chance.choice("abc"),
             error=chance.choice([None, "no"]),
-            attributes={"db.system": chance.choice([None, "redis"]), "trailbeam.tag.k": word},
+            attributes={"db.system": chance.choice([None, "redis"]), "trailbeam.tag.k": word}
+            | {"server.address": chance.choice("xy")},
         )
     for number, attempt in (1, 1), (1, 2), (2, 1), (3, 1), (5, 1):
         same = {"attempt": attempt, "parent": max(1, number - 1), "depth": number - 1}

@@ -198,5 +198,10 @@ def test_stock_spans_of_every_language_meet_at_one_topic_and_one_queue(api):
         ],
         (1, 0),
     )
-    assert {row["messaging_system"] for row in ask(api, "insights/queues")["rows"]} == {"aws_sqs", "aws.sns"}
+    rows = ask(api, "insights/queues")["rows"]
+    assert {(row["messaging_system"], row["messaging_destination"]) for row in rows} == {
+        ("aws_sqs", "orders"),
+        ("aws.sns", TOPIC_ARN),
+    }
+    assert {"go", "newest"} < {row["service_name"] for row in rows}
     assert listed(api, messaging_system="aws.sqs") == [trace_id("t")]

@@ -255,7 +255,7 @@ def test_latency_counts_spans_by_their_own_start_even_in_a_trace_that_began_long
 
 def test_a_range_with_too_many_traces_is_counted_exactly_from_a_stated_time(api, monkeypatch):
     traces = traffic(api)
-    monkeypatch.setattr(scan, "MAX_WORK", 60)
+    monkeypatch.setattr(scan, "MAX_TRACES", 60)
     monkeypatch.setattr(scan, "_SHAPE_WORK", 0)
     monkeypatch.setattr(search, "COUNTING_WORK_WITHOUT_FROM", 20)
     answer = ask(api, "insights/databases", **RANGE)

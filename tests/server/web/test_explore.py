@@ -40,7 +40,7 @@ def test_a_slow_route_leads_to_its_trace(page, demo):
     page.goto(demo.url)
     page.get_by_role("navigation", name="Pages").get_by_role("link", name="Traces").click()
     page.get_by_role("link", name="HTTP", exact=True).click()
-    page.locator("tbody tr", has_text="POST /orders").locator("td[data-title=p99]").click()
+    page.locator("tbody tr", has_text="POST /orders").locator("td[data-title=Requests]").click()
     expect(total(page)).to_have_text("20 traces")
     page.get_by_label("At least").fill("1.1 s")
     page.keyboard.press("Enter")

@@ -14,7 +14,7 @@ from .reader import Reader
 from .store import Store, open_store
 from .traces.reader import TeamTraces
 from .traces.rows import MAX_SHORT_DURATION
-from .traces.scan import Extra
+from .traces.scan import Extra, Scan
 
 __all__ = [
     "MAX_READ_STEPS",
@@ -28,6 +28,7 @@ __all__ = [
     "Policy",
     "ReadControl",
     "Reader",
+    "Scan",
     "Store",
     "StoreError",
     "TeamTraces",

@@ -152,10 +152,14 @@ class Reader(Snapshot):
         return TeamTraces(self, team)
 
     def scan_traces(
-        self, search: Search, extra: Extra = None, after: tuple[int, bytes, str] | None = None
+        self,
+        search: Search,
+        extra: Extra = None,
+        samples: bool = False,
+        after: tuple[int, bytes, str] | None = None,
     ) -> Scan:
         """Returns the traces that match, newest first. They are read as the caller iterates."""
-        return Scan(self.connection, self.teams, search, self.now, extra, after=after)
+        return Scan(self.connection, self.teams, search, self.now, extra, samples, after)
 
     def long_traces(self, began_before: int, lasted_until: int) -> Iterator[TraceRow]:
         return ranges.long_traces(self, began_before, lasted_until)

@@ -27,6 +27,16 @@ class Coverage(Answer):
     missing_parents: int  # spans, other than the root, whose parent is not stored
 
 
+class MatchedSpan(Answer):
+    """The slowest of a trace's spans that match a search."""
+
+    span_id: str
+    service: str
+    name: str  # its statement, its method and route, or the like
+    duration_ms: float
+    count: int  # how many of the trace's spans match
+
+
 class TraceSummary(Answer, kw_only=True):
     trace_id: str
     team: str
@@ -57,6 +67,7 @@ class TraceSummary(Answer, kw_only=True):
     coverage: Coverage
     display: TraceDisplay
     matched_tag_keys: list[str] | None = None
+    matched_span: MatchedSpan | None = None  # in a list that is filtered or sorted by a span's duration
 
 
 class SlotPreview(Answer, kw_only=True):

@@ -1,7 +1,9 @@
 """The services and links that one trace contributes to the service map."""
 
+from collections import Counter
 from typing import NamedTuple
 
+from .client_spans import address_in
 from .conventions import UNKNOWN
 from .messaging import SNS, SQS, operation_of, usual_spelling
 from .span import Span
@@ -16,10 +18,18 @@ class _Use(NamedTuple):
 class Flows(NamedTuple):
     services: tuple[tuple[str, int, int], ...]  # name, spans, errors
     links: tuple[tuple[str, str, int, int], ...]  # source node, target node, spans, errors
+    answers: tuple[
+        tuple[str, str, str], ...
+    ]  # the node of a caller, of the address it called, and of who answered
 
 
 def service_node(name: str) -> str:
     return f"service:{name}"
+
+
+def address_node(address: str) -> str:
+    """Returns the target of a call that has no span at its other end, such as a refused one."""
+    return f"address:{address}"
 
 
 def queue_node(system: str, name: str) -> str:
@@ -32,6 +42,10 @@ class FlowCounter:
     def __init__(self) -> None:
         self._services: dict[str, list[int]] = {}
         self._links: dict[tuple[str, str], list[int]] = {}
+        self._answers: Counter[tuple[str, str, str]] = Counter()
+        # By span ID: each client span's link to its address, and how many children count in its place.
+        self._calls: dict[bytes, tuple[tuple[str, str], bool]] = {}
+        self._stand_ins: dict[bytes, int] = {}
 
     def count(self, span: Span, parent: Span | None, times: int) -> None:
         """Adds a span to the counts, or removes it if `times` is -1."""
@@ -46,18 +60,55 @@ class FlowCounter:
             )
         if use and above and (above.system, above.sends, use.system, use.sends) == (SNS, True, SQS, False):
             links.append((above.node, use.node))
-        if caller and caller != service and (use is None or use.sends):
-            links.append((service_node(caller), service_node(service)))
-        counts = [self._links.setdefault(link, [0, 0]) for link in links]
-        for count in (self._services.setdefault(service, [0, 0]), *counts):
-            count[0] += times
-            count[1] += times * failed
+        _add(self._services.setdefault(service, [0, 0]), failed, times)
+        for link in links:
+            self._count_link(link, failed, times)
+        if parent and caller != service and (use is None or use.sends):
+            # A callee that is too slow often succeeds, after its caller has given up.
+            gave_up = parent.kind == "client" and parent.status == "error"
+            ends = service_node(parent.origin.service), service_node(service)
+            self._count_link(ends, failed or gave_up, times)
+            if address := address_in(parent):
+                self._answers[ends[0], address_node(address), ends[1]] += times
+        self._count_unanswered(span, parent, times)
+
+    def _count_unanswered(self, span: Span, parent: Span | None, times: int) -> None:
+        """Links a client span to its address, unless the callee or an inner span has recorded the call."""
+        # An HTTP request inside a query or a send is a part of that.
+        if (address := address_in(span)) and not (parent and (parent.database or parent.messaging)):
+            call = (service_node(span.origin.service), address_node(address)), span.status == "error"
+            if times > 0:
+                self._calls[span.span_id] = call
+            else:
+                del self._calls[span.span_id]
+            if not self._stand_ins.get(span.span_id):
+                self._count_link(*call, times)
+        if parent and parent.kind == "client" and _stands_in(span, parent):
+            before = self._stand_ins.get(parent.span_id, 0)
+            self._stand_ins[parent.span_id] = after = before + times
+            if not (before and after) and parent.span_id in self._calls:
+                self._count_link(*self._calls[parent.span_id], -times)
+
+    def _count_link(self, link: tuple[str, str], failed: bool, times: int) -> None:
+        _add(self._links.setdefault(link, [0, 0]), failed, times)
 
     def flows(self) -> Flows:
         return Flows(
             tuple((name, spans, errors) for name, (spans, errors) in sorted(self._services.items())),
             tuple((*ends, spans, errors) for ends, (spans, errors) in sorted(self._links.items()) if spans),
+            tuple(sorted(answer for answer, count in self._answers.items() if count)),
         )
+
+
+def _add(counts: list[int], failed: bool, times: int) -> None:
+    counts[0] += times
+    counts[1] += times * failed
+
+
+def _stands_in(child: Span, call: Span) -> bool:
+    # A client span without a request of its own, such as a DNS look-up, is only a step of the call.
+    inner_call = child.kind == "client" and (child.http is not None or call.http is None)
+    return inner_call or child.kind == "server" or child.origin.service != call.origin.service
 
 
 def _use_of(span: Span) -> _Use | None:

@@ -13,6 +13,7 @@ from .span import Database, Http, Messaging, Record, Span, Tags
 # An unfinished trace is abandoned after this silence. An SDK reports an open attempt three times as often.
 ABANDONED_AFTER = 60 * SECOND
 MAX_TAGS = 64
+SPAN_ID_BYTES = 8
 
 
 class Signature(NamedTuple):
@@ -25,6 +26,7 @@ class Signature(NamedTuple):
     http: Http | None
     database: Database | None
     messaging: Messaging | None
+    statement: str | None  # of a database span
 
 
 class Shape(Record, frozen=True):
@@ -40,7 +42,7 @@ class Shape(Record, frozen=True):
     namespaces: tuple[str, ...]
     tag_keys: tuple[str, ...]
     signatures: tuple[Signature, ...]
-    links: tuple[tuple[str, str], ...]
+    links: tuple[tuple[str, str, bool], ...]  # source, target, failed. A link may have both outcomes
 
 
 # For each signature of the shape: its spans' start offsets from the start of the trace, and their durations.
@@ -66,6 +68,7 @@ class Head(Record, frozen=True):
     unaccounted: int  # calls that have not arrived, and that no SDK has reported dropping
     truncated: bool
     message_ids: tuple[str, ...]  # the messages that its calls handled
+    span_ids: tuple[bytes, ...]  # for each signature, its spans' IDs in the order of their samples
 
 
 class Outline(NamedTuple):
@@ -90,3 +93,4 @@ def by_start(span: Span) -> tuple[int, int, bytes]:
 
 
 decode_head = msgpack.Decoder(Head).decode
+decode_samples = msgpack.Decoder(Samples).decode

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from heapq import heappop, heappush
 from operator import add, sub
 
+from .client_spans import statement_in
 from .conventions import without_ids
 from .flows import FlowCounter
 from .messaging import usual_spelling
@@ -148,7 +149,7 @@ class OutlineBuilder:
         self._tag_keys: set[str] = set()
         self._message_ids: set[str] = set()
         self._signatures: list[Signature] = []
-        self._samples: dict[Signature, list[tuple[int, int]]] = {}
+        self._samples: dict[Signature, list[tuple[int, int, bytes]]] = {}
         self.update(spans)
 
     def update(self, changed: Collection[Span]) -> None:
@@ -184,11 +185,12 @@ class OutlineBuilder:
             )
             name, failed = without_ids(span.name) if entry else None, span.status == "error"
             signature = Signature(
-                origin.service, origin.environment, name, failed, span.http, span.database, messaging
+                *(origin.service, origin.environment, name, failed),
+                *(span.http, span.database, messaging, statement_in(span)),
             )
             if signature not in self._samples:
                 insort(self._signatures, signature, key=pack)
-            insort(self._samples.setdefault(signature, []), (span.start, span.end - span.start))
+            insort(self._samples.setdefault(signature, []), (span.start, span.end - span.start, span.span_id))
 
     def outline(self, cut: bool) -> Outline:
         """Returns the outline. `cut` says that spans were dropped because the trace reached a limit."""
@@ -211,9 +213,15 @@ class OutlineBuilder:
             namespaces=tuple(sorted(filter(None, self._namespaces))),
             tag_keys=tuple(sorted(self._tag_keys)),
             signatures=tuple(self._signatures),
-            links=tuple((source, target) for source, target, _, _ in flows.links),
+            links=tuple(
+                (source, target, failed)
+                for source, target, calls, failures in flows.links
+                for failed, count in ((False, calls - failures), (True, failures))
+                if count
+            ),
         )
         first_call = self._spans[self._earliest_call[0][2]] if self._earliest_call else None
+        samples = [self._samples[signature] for signature in self._signatures]
         head = Head(
             name=top.name,
             instance_id=top.origin.instance_id,
@@ -231,8 +239,8 @@ class OutlineBuilder:
             unaccounted=0 if cut else coverage.unaccounted,
             truncated=cut or coverage.totals.truncated > 0,
             message_ids=tuple(sorted(self._message_ids)),
+            span_ids=tuple(b"".join([each[2] for each in own]) for own in samples),
         )
-        samples = (self._samples[signature] for signature in self._signatures)
         return Outline(
             start=start,
             end=max([self._end, *self._open_attempts.values()]),
@@ -240,7 +248,7 @@ class OutlineBuilder:
             root_name=root.name if root else None,
             awaits_more=unfinished or head.unaccounted > 0,
             shape=shape,
-            samples=[([began - start for began, _ in own], [took for _, took in own]) for own in samples],
+            samples=[([each[0] - start for each in own], [each[1] for each in own]) for own in samples],
             flows=flows,
             head=head,
         )

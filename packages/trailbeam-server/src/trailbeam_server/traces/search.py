@@ -7,10 +7,13 @@ from msgspec import Struct
 
 from .answers import Completeness, EndStatus
 from .conventions import without_ids
+from .flows import address_node
 from .outline import Shape, Signature, completeness_of
 
 # A group of filters. All the filters of one group must match the same span.
-Aspect = Literal["root", "http", "database", "messaging"]
+Aspect = Literal["root", "http", "database", "messaging", "entry"]
+# An entry span is a server or consumer span.
+SpanType = Literal["http", "database", "messaging", "entry"]
 
 SHAPE_FACETS = (
     *("environment", "namespace", "service_name", "operation", "status", "root_status", "tag_key"),
@@ -30,7 +33,8 @@ class TraceRow(NamedTuple):
     duration: int | None
     root_name: str | None
     silent_at: int | None
-    extra: bytes  # the extra column that the scan was asked for, still packed: samples, flows or head
+    extra: bytes  # the extra column that the scan was asked for, still packed: flows or head
+    samples: bytes  # packed, if the scan was asked for them
     shape: Shape
 
 
@@ -50,6 +54,9 @@ class Search(Struct, frozen=True, kw_only=True):
     root_service: str | None = None
     min_duration: int | None = None
     max_duration: int | None = None
+    span_type: SpanType | None = None  # which spans the next two measure. The scan applies them
+    min_span_duration: int | None = None
+    max_span_duration: int | None = None
     status: EndStatus | None = None
     has_error: bool | None = None
     root_status: EndStatus | None = None
@@ -63,6 +70,7 @@ class Search(Struct, frozen=True, kw_only=True):
     http_failed: bool | None = None
     db_system: str | None = None
     db_operation: str | None = None
+    db_statement: str | None = None
     db_service: str | None = None
     db_failed: bool | None = None
     messaging_system: str | None = None
@@ -72,6 +80,8 @@ class Search(Struct, frozen=True, kw_only=True):
     messaging_failed: bool | None = None
     caller: str | None = None
     callee: str | None = None
+    callee_address: tuple[str, ...] = ()
+    link_failed: bool | None = None
 
     def matches_shape(self, shape: Shape) -> bool:
         """Whether a shape passes all the filters that depend only on the shape."""
@@ -84,11 +94,34 @@ class Search(Struct, frozen=True, kw_only=True):
             and self.has_error in (None, shape.failed)
             and self.root_status in (None, shape.root_status)
             and all(self._matches_aspect(aspect, shape) for aspect in self._filtered_aspects())
-            and (
-                not (self.caller or self.callee)
-                or any(self.caller in (None, a) and self.callee in (None, b) for a, b in shape.links)
-            )
+            and self._matches_links(shape)
         )
+
+    def _matches_links(self, shape: Shape) -> bool:
+        if not (self.caller or self.callee or self.callee_address or self.link_failed is not None):
+            return True
+        targets = {*map(address_node, self.callee_address), self.callee} - {None}
+        return any(
+            self.caller in (None, source)
+            and (not targets or target in targets)
+            and self.link_failed in (None, failed)
+            for source, target, failed in shape.links
+        )
+
+    @property
+    def has_span_duration(self) -> bool:
+        return self.min_span_duration is not None or self.max_span_duration is not None
+
+    @property
+    def span_durations(self) -> range:
+        longest = self.max_span_duration
+        return range(self.min_span_duration or 0, 2**63 if longest is None else longest + 1)
+
+    def likeliest_span_type(self) -> SpanType:
+        """Returns the type of span that the filters are about. Of several, it is the usually deepest."""
+        filtered = set(self._filtered_aspects())
+        types: tuple[SpanType, ...] = "database", "messaging", "http"
+        return next((each for each in types if each in filtered), "entry")
 
     @property
     def has_row_filters(self) -> bool:
@@ -119,6 +152,8 @@ class Search(Struct, frozen=True, kw_only=True):
 
     def matches_span(self, aspect: Aspect, span: Signature) -> bool:
         """Whether spans with this signature pass all the filters of one group."""
+        if aspect == "entry":
+            return span.entry_name is not None and self.service_name in (None, span.service)
         if aspect == "http":
             return (
                 (http := span.http) is not None
@@ -136,6 +171,7 @@ class Search(Struct, frozen=True, kw_only=True):
                 and self.db_failed in (None, span.failed)
                 and self.db_system in (None, database.system)
                 and self.db_operation in (None, database.operation)
+                and self.db_statement in (None, span.statement)
             )
         return (
             (messaging := span.messaging) is not None
@@ -155,6 +191,8 @@ class Search(Struct, frozen=True, kw_only=True):
         return any(self.matches_span(aspect, signature) for signature in shape.signatures)
 
     def _filtered_aspects(self) -> Iterator[Aspect]:
+        if self.span_type:
+            yield self.span_type
         if self.operation or self.root_service:
             yield "root"
         if (
@@ -165,7 +203,13 @@ class Search(Struct, frozen=True, kw_only=True):
             or self.http_failed is not None
         ):
             yield "http"
-        if self.db_system or self.db_operation or self.db_service or self.db_failed is not None:
+        if (
+            self.db_system
+            or self.db_operation
+            or self.db_statement
+            or self.db_service
+            or self.db_failed is not None
+        ):
             yield "database"
         if (
             self.messaging_system

@@ -1,11 +1,9 @@
 """Builds the service map. Calls come from spans, and other links from messages and publishes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
-
-from msgspec import Struct, msgpack
 
 from trailbeam_server.timeline.findings import digest_of
 from trailbeam_server.timeline.model.publish import Publish, Topic, topic_of_arn
@@ -13,25 +11,15 @@ from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.response.summary import moves_of
 
-from .flows import Flows, queue_node, service_node
+from .flows import queue_node, service_node
 from .messaging import EVENTBRIDGE, SNS, SQS
-from .search import TraceRow
 from .span import NO_SERVICE
+from .span_links import Counts, SpanLinks, address_of, is_address
 from .statistics import row_filters
 from .stats_models import MapCall, MapQueue, MapService
 from .topic_map import Publishes
 
 _KINDS: dict[str, Literal["queue", "topic", "bus"]] = {SNS: "topic", EVENTBRIDGE: "bus"}
-_decode_flows = msgpack.Decoder(Flows).decode
-
-
-class _Counts(Struct, gc=False):
-    count: int = 0
-    errors: int = 0
-    traces: int = 0
-    exact: bool = True
-
-
 _End = Queue | Topic | str  # a string is a service
 
 
@@ -52,24 +40,12 @@ class MapContents(NamedTuple):
 
 
 class MapBuilder:
-    def __init__(self, several_teams: bool) -> None:
+    def __init__(self, several_teams: bool, spans: SpanLinks, spans_exact: bool) -> None:
         self._several_teams = several_teams
-        self._services: dict[tuple[str, str], _Counts] = defaultdict(_Counts)
-        self._links: dict[tuple[str, str, str], _Counts] = defaultdict(_Counts)
-        self._hops: dict[_Hop, _Counts] = defaultdict(_Counts)
+        (self._services, self._links), self._spans_exact = spans, spans_exact
+        self._hops: dict[_Hop, Counts] = defaultdict(Counts)
         self._publishes: dict[str, Publishes] = defaultdict(Publishes)
         self._publishes_cut = False
-
-    def add_traces(self, traces: Iterable[TraceRow]) -> None:
-        """Counts the services and links of these traces. Each `extra` must hold packed `Flows`."""
-        for (team, packed), times in Counter((trace.team, trace.extra) for trace in traces).items():
-            flows = _decode_flows(packed)
-            found = [(self._services[team, name], spans, errors) for name, spans, errors in flows.services]
-            found += [(self._links[team, a, b], spans, errors) for a, b, spans, errors in flows.links]
-            for counts, spans, errors in found:
-                counts.count += spans * times
-                counts.errors += errors * times
-                counts.traces += times
 
     def add_publishes(
         self, team: str, publishes: Sequence[Publish], counts: Callable[[Publish], bool], exact: bool
@@ -98,7 +74,7 @@ class MapBuilder:
                 buses = [each.value.bus for each in aws.rules if each.value.enabled and not each.ended]
                 for topic in topics + [Topic("aws.eventbridge", bus, *queue[1:]) for bus in buses]:
                     if topic[:2] in drawn:
-                        self._hops[_Hop(team, "subscription", topic, queue, "aws")] = _Counts()
+                        self._hops[_Hop(team, "subscription", topic, queue, "aws")] = Counts()
 
     def add_message(self, team: str, steps: Sequence[Step], period: range, exact: bool) -> None:
         """Counts a message's sends, receives and moves. `exact` is false if similar ones were skipped."""
@@ -132,7 +108,7 @@ class MapBuilder:
         counts.exact &= exact
 
     def build(self, since: int, until: int, service_limit: int, call_limit: int) -> MapContents:
-        """Returns the map, cut to its busiest services and calls."""
+        """Returns the map, cut to the services and calls with the most errors, and then the busiest."""
         queues: dict[str, MapQueue] = {}
         by_messages: dict[tuple[str, str], MapCall] = {}
         # The strongest evidence for a link comes first, and names it.
@@ -144,15 +120,21 @@ class MapBuilder:
         # Message records win where both exist. They count messages; spans count calls, even empty polls.
         by_spans = {(call.source, call.target): call for call in self._span_calls(queues, since, until)}
         both = by_messages | by_spans | {ends: call for ends, call in by_messages.items() if call.count}
-        calls = sorted(both.values(), key=lambda call: (-call.count, call.source, call.target))
+        calls = sorted(
+            both.values(), key=lambda call: (-call.error_count, -call.count, call.source, call.target)
+        )
         weights: Counter[str] = Counter()
+        errors: Counter[str] = Counter()
         for call in calls:
             weights.update({call.source: call.count, call.target: call.count})
+            errors.update({call.source: call.error_count, call.target: call.error_count})
         named = self._services.keys() | {
             (hop.team, end) for hop in self._hops for end in (hop.source, hop.target) if isinstance(end, str)
         }
         services = [self._service(team, name, since, until) for team, name in named]
-        services.sort(key=lambda service: (-service.span_count - weights[service.id], service.id))
+        services.sort(key=lambda each: (not errors[each.id], -each.span_count - weights[each.id], each.id))
+        # Addresses come last, so that a program that calls many hosts cannot crowd a service off the map.
+        services += sorted(self._addresses(since, until), key=lambda each: (-errors[each.id], each.id))
         nodes = {service.id for service in services[:service_limit]} | queues.keys()
         between = [call for call in calls if call.source in nodes and call.target in nodes]
         shown = between[:call_limit]
@@ -169,10 +151,15 @@ class MapBuilder:
         return f"{team}/{node}" if self._several_teams else node
 
     def _service(self, team: str, name: str, since: int, until: int) -> MapService:
-        counts = self._services.get((team, name), _Counts())
+        counts = self._services.get((team, name), Counts())
         filters = row_filters(team, since, until, service_name=name)
         id_ = self._id(team, service_node(name))
-        return MapService(id_, team, name, counts.traces, counts.count, counts.errors, filters)
+        return MapService(id_, team, name, counts.traces, counts.count, counts.errors, filters, False)
+
+    def _addresses(self, since: int, until: int) -> Iterator[MapService]:
+        for team, node in {(team, target) for team, _, target in self._links if is_address(target)}:
+            filters = row_filters(team, since, until, callee=node)
+            yield MapService(self._id(team, node), team, address_of(node), 0, 0, 0, filters, True)
 
     def _span_calls(self, queues: dict[str, MapQueue], since: int, until: int) -> Iterator[MapCall]:
         for (team, source, target), counts in self._links.items():
@@ -185,8 +172,10 @@ class MapBuilder:
                         id_, MapQueue(id_, team, name, system, None, None, False, _KINDS.get(system, "queue"))
                     )
             filters = row_filters(team, since, until, caller=source, callee=target)
+            if counts.addresses:
+                filters["callee_address"] = ",".join(sorted(counts.addresses))
             ends = self._id(team, source), self._id(team, target)
-            yield MapCall(*ends, kind, "spans", counts.count, counts.errors, True, filters)
+            yield MapCall(*ends, kind, "spans", counts.count, counts.errors, self._spans_exact, filters)
 
     def _message_calls(self, queues: dict[str, MapQueue]) -> Iterator[MapCall]:
         places: dict[tuple[str, str, str], set[Queue]] = defaultdict(set)

@@ -1,103 +1,36 @@
-"""Operations, insights and latency. Every span is counted, and percentiles are exact, by nearest rank."""
+"""Operations, insights and latency. Traces are counted into tallies, and each tally becomes a row."""
 
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
-
-from msgspec import Struct, msgpack
 
 from trailbeam_server.timeline.model.times import MILLISECOND, iso
 
 from .conventions import without_ids
-from .outline import Samples, Signature
-from .search import Aspect, Search, TraceRow
+from .outline import Signature, decode_samples
+from .search import Search, SpanType, TraceRow
 from .stats_models import DatabaseRow, HttpRow, InsightRow, Operation, QueueRow
+from .tally import BUCKET, Key, Tallies, Tally
 
 SPARKLINE_BUCKETS = 60
 HIGH_CARDINALITY_ABOVE = 100
+# In a key, these stand for every service, and for the operation of a trace whose root has not arrived.
+ANY_SERVICE = NO_ROOT = ""
+_RAW_URL = "raw_url"
 
-_decode_samples = msgpack.Decoder(Samples).decode
-_Key = tuple[str, ...]
-
-
-def percentile_ms(ordered: Sequence[int], percent: int) -> float | None:
-    return ordered[-(-len(ordered) * percent // 100) - 1] / MILLISECOND if ordered else None
-
-
-class _RowStats(Struct, gc=False):
-    count: int = 0
-    errors: int = 0
-    traces: int = 0
-    last_seen: int = 0
-    durations: list[int] = []
+_SORT_VALUES: dict[str, Callable[[Tally], float]] = {
+    "last_seen": lambda tally: tally.last_seen,
+    "count": lambda tally: tally.count,
+    "p95": lambda tally: -1 if (p95 := tally.percentiles_ms(95)[0]) is None else p95,
+    "error_rate": lambda tally: tally.errors / tally.count,
+    "max": lambda tally: tally.longest,
+    "total": lambda tally: tally.total,
+}
 
 
-def _ranked(stats_by_key: dict[_Key, _RowStats], sort: str) -> list[_Key]:
-    for stats in stats_by_key.values():
-        stats.durations.sort()
-    sort_keys: dict[str, Callable[[_RowStats], float]] = {
-        "last_seen": lambda stats: stats.last_seen,
-        "count": lambda stats: stats.count,
-        "p95": lambda stats: percentile_ms(stats.durations, 95) or 0 if stats.durations else -1,
-        "error_rate": lambda stats: stats.errors / stats.count,
-    }
-    return sorted(
-        stats_by_key, key=lambda key: (-sort_keys[sort](stats_by_key[key]), -stats_by_key[key].count, key)
-    )
-
-
-class OperationStats:
-    """Groups traces by team, root service and operation."""
-
-    def __init__(self, traces: Iterable[TraceRow], search: Search) -> None:
-        self.without_root = 0
-        self._traces: dict[_Key, list[tuple[int, int | None, bool]]] = defaultdict(list)
-        for trace in traces:
-            shape = trace.shape
-            if shape.operation is None:
-                self.without_root += 1
-            elif search.service_name in (None, shape.service):
-                key = trace.team, shape.service, shape.operation
-                self._traces[key].append((trace.start, trace.duration, shape.failed))
-
-    def __len__(self) -> int:
-        return len(self._traces)
-
-    def rows(self, since: int, until: int, sort: str, limit: int) -> list[Operation]:
-        stats_by_key = {
-            key: _RowStats(
-                count=len(traces),
-                errors=sum(failed for _, _, failed in traces),
-                last_seen=max(start for start, _, _ in traces),
-                durations=[duration for _, duration, _ in traces if duration is not None],
-            )
-            for key, traces in self._traces.items()
-        }
-        return [
-            self._row(key, stats_by_key[key], since, until) for key in _ranked(stats_by_key, sort)[:limit]
-        ]
-
-    def _row(self, key: _Key, stats: _RowStats, since: int, until: int) -> Operation:
-        team, service, operation = key
-        every, failures = [0] * SPARKLINE_BUCKETS, [0] * SPARKLINE_BUCKETS
-        for start, _, failed in self._traces[key]:
-            bucket = (start - since) * SPARKLINE_BUCKETS // (until - since)
-            every[bucket] += 1
-            failures[bucket] += failed
-        return Operation(
-            team=team,
-            service_name=service,
-            operation=operation,
-            trace_count=stats.count,
-            error_count=stats.errors,
-            error_rate=stats.errors / stats.count,
-            p50_ms=percentile_ms(stats.durations, 50),
-            p95_ms=percentile_ms(stats.durations, 95),
-            last_seen=iso(stats.last_seen),
-            sparkline=every,
-            error_sparkline=failures,
-            filters=row_filters(team, since, until, root_service=service, operation=operation),
-        )
+def _ranked(tallies: Tallies, sort: str) -> list[Key]:
+    return sorted(tallies, key=lambda key: (-_SORT_VALUES[sort](tallies[key]), -tallies[key].count, key))
 
 
 def row_filters(team: str, since: int, until: int, **keys: str) -> dict[str, str]:
@@ -105,18 +38,188 @@ def row_filters(team: str, since: int, until: int, **keys: str) -> dict[str, str
     return {"team": team, "from": iso(since), "to": iso(until), **keys}
 
 
-class View(NamedTuple):
-    """One insight: databases, HTTP or queues. Each of `keys` names both a row's field and its filter."""
+def tally_operations(traces: Iterable[TraceRow], search: Search) -> Tallies:
+    """Counts traces by root service and operation. One without a root counts for each of its services."""
+    tallies: Tallies = defaultdict(Tally)
+    durations: dict[Key, array[int]] = defaultdict(lambda: array("q"))
+    for trace in traces:
+        shape, start = trace.shape, trace.start
+        if shape.operation is None:
+            for service in (ANY_SERVICE, *shape.services):
+                tallies[trace.team, service, NO_ROOT].count += 1
+        elif search.service_name in (None, shape.service):
+            tally = tallies[key := (trace.team, shape.service, shape.operation)]
+            tally.count += 1
+            tally.last_seen = max(tally.last_seen, start)
+            tally.starts[start] = tally.starts.get(start, 0) + 1
+            if shape.failed:
+                tally.errors += 1
+                tally.failed_starts[start] = tally.failed_starts.get(start, 0) + 1
+            if trace.duration is not None:
+                durations[key].append(trace.duration)
+    for key, own in durations.items():
+        tallies[key].add_durations(own)
+    return dict(tallies)
 
-    aspect: Aspect
+
+class OperationStats:
+    def __init__(self, tallies: Tallies, search: Search, approximate: bool) -> None:
+        rootless = search.service_name or ANY_SERVICE, NO_ROOT
+        self.without_root = sum(tally.count for key, tally in tallies.items() if key[1:] == rootless)
+        self._tallies = {key: tally for key, tally in tallies.items() if key[2] != NO_ROOT}
+        self._start_width = BUCKET if approximate else 1
+
+    def __len__(self) -> int:
+        return len(self._tallies)
+
+    def rows(self, since: int, until: int, sort: str, limit: int) -> list[Operation]:
+        return [self._row(key, since, until) for key in _ranked(self._tallies, sort)[:limit]]
+
+    def _row(self, key: Key, since: int, until: int) -> Operation:
+        (team, service, operation), tally = key, self._tallies[key]
+        p50, p95 = tally.percentiles_ms(50, 95)
+        return Operation(
+            team=team,
+            service_name=service,
+            operation=operation,
+            trace_count=tally.count,
+            error_count=tally.errors,
+            error_rate=tally.errors / tally.count,
+            p50_ms=p50,
+            p95_ms=p95,
+            last_seen=iso(tally.last_seen),
+            sparkline=_sparkline(tally.starts, self._start_width, since, until),
+            error_sparkline=_sparkline(tally.failed_starts, self._start_width, since, until),
+            filters=row_filters(team, since, until, root_service=service, operation=operation),
+        )
+
+
+def _sparkline(starts: Mapping[int, int], width: int, since: int, until: int) -> list[int]:
+    """Counts traces in equal parts of a range. Those of one time are spread evenly over `width`."""
+    bars, length = [0] * SPARKLINE_BUCKETS, until - since
+    for start, count in starts.items():
+        offset, placed = start - since, 0
+        bar = offset * SPARKLINE_BUCKETS // length
+        while (end := -(-(bar + 1) * length // SPARKLINE_BUCKETS)) < offset + width:
+            by_end = (count * (end - offset) + width // 2) // width
+            bars[bar] += by_end - placed
+            bar, placed = bar + 1, by_end
+        bars[bar] += count - placed
+    return bars
+
+
+class _Part:
+    """The spans of one row that share a signature."""
+
+    __slots__ = "durations", "last_seen"
+
+    def __init__(self) -> None:
+        self.durations, self.last_seen = array("q"), 0
+
+
+class View(NamedTuple):
+    """Groups spans of one type into rows. Each of `keys` names both a row's field and its filter."""
+
+    span_type: SpanType
     row: type[InsightRow]
     service_filter: str
     keys: tuple[str, ...]
-    values: Callable[[Signature], _Key | None]
+    values: Callable[[Signature], Key | None]
+
+    def tally(self, traces: Iterable[TraceRow], search: Search) -> Tallies:
+        """Counts the matching spans of these traces, which must have been read with their samples."""
+        parts: dict[tuple[Key, Signature], _Part] = defaultdict(_Part)
+        plans: dict[tuple[str, int], tuple[set[Key], list[tuple[int, _Part]]]] = {}
+        shapes: dict[tuple[str, int], int] = defaultdict(int)
+        narrowed = search.has_span_duration and search.span_type == self.span_type
+        for trace in traces:
+            shape_key = trace.team, trace.shape_id
+            if shape_key not in plans:
+                plans[shape_key] = self._plan(trace, search, parts)
+            if plan := plans[shape_key][1]:
+                shapes[shape_key] += 1
+                samples = decode_samples(trace.samples)
+                for index, part in plan:
+                    starts, durations = _within(*samples[index], search) if narrowed else samples[index]
+                    part.durations.fromlist(durations)
+                    if trace.start + starts[-1] > part.last_seen:
+                        part.last_seen = trace.start + starts[-1]
+        tallies: Tallies = defaultdict(Tally)
+        for (key, span), part in parts.items():
+            self._add_part(tallies[key], span, part)
+        for shape_key, count in shapes.items():
+            for key in plans[shape_key][0]:
+                tallies[key].traces += count
+        return dict(tallies)
+
+    def _plan(
+        self, trace: TraceRow, search: Search, parts: dict[tuple[Key, Signature], _Part]
+    ) -> tuple[set[Key], list[tuple[int, _Part]]]:
+        """Returns the rows that a shape adds to, and which part each of its signatures goes into."""
+        keys, plan = set(), []
+        for index, span in enumerate(trace.shape.signatures):
+            if (values := self.values(span)) and search.matches_span(self.span_type, span):
+                keys.add(key := (trace.team, span.service, *values))
+                plan.append((index, parts[key, span]))
+        return keys, plan
+
+    def _add_part(self, tally: Tally, span: Signature, part: _Part) -> None:
+        count = len(part.durations)
+        tally.count += count
+        tally.errors += count * span.failed
+        tally.last_seen = max(tally.last_seen, part.last_seen)
+        tally.add_durations(part.durations)
+        if self.span_type == "http" and (http := span.http):
+            family = f"{http.status_code // 100}xx" if http.status_code else "unknown"
+            for name in (family, _RAW_URL) if http.raw_url else (family,):
+                tally.labels[name] = tally.labels.get(name, 0) + count
+
+    def rows(self, tallies: Tallies, since: int, until: int, sort: str, limit: int) -> list[Any]:
+        names = Counter(key[:2] for key in tallies)
+        return [
+            self._row(key, tallies[key], since, until, names[key[:2]] > HIGH_CARDINALITY_ABOVE)
+            for key in _ranked(tallies, sort)[:limit]
+        ]
+
+    def _row(self, key: Key, tally: Tally, since: int, until: int, high_cardinality: bool) -> InsightRow:
+        team, service, *values = key
+        keys: dict[str, Any] = dict(zip(self.keys, values, strict=True))
+        fields: dict[str, Any] = dict(
+            zip(("p50_ms", "p95_ms", "p99_ms"), tally.percentiles_ms(50, 95, 99), strict=True)
+        )
+        if self.span_type == "http":
+            fields["raw_url"] = _RAW_URL in tally.labels
+            fields["status_counts"] = {
+                name: n for name, n in sorted(tally.labels.items()) if name != _RAW_URL
+            }
+        return self.row(
+            **fields | keys,
+            team=team,
+            service_name=service,
+            count=tally.count,
+            trace_count=tally.traces,
+            error_count=tally.errors,
+            error_rate=tally.errors / tally.count,
+            max_ms=tally.longest / MILLISECOND,
+            total_ms=tally.total / MILLISECOND,
+            last_seen=iso(tally.last_seen),
+            high_cardinality=high_cardinality,
+            filters=row_filters(team, since, until, **keys, **{self.service_filter: service}),
+        )
+
+
+def _within(starts: list[int], durations: list[int], search: Search) -> tuple[list[int], list[int]]:
+    allowed = search.span_durations
+    kept = [index for index, took in enumerate(durations) if took in allowed]
+    return [starts[index] for index in kept], [durations[index] for index in kept]
 
 
 DATABASES = View(
     "database", DatabaseRow, "db_service", ("db_system", "db_operation"), lambda span: span.database
+)
+STATEMENTS = DATABASES._replace(
+    keys=(*DATABASES.keys, "db_statement"),
+    values=lambda span: (*span.database, span.statement) if span.database and span.statement else None,
 )
 HTTP = View(
     "http",
@@ -132,93 +235,8 @@ QUEUES = View(
     ("messaging_system", "messaging_destination", "messaging_operation"),
     lambda span: span.messaging,
 )
-
-
-class _Part(Struct, gc=False):
-    """The spans of one row that share a signature."""
-
-    durations: list[int] = []
-    last_seen: int = 0
-
-
-class InsightStats:
-    def __init__(self, view: View, traces: Iterable[TraceRow], search: Search) -> None:
-        """Groups the spans of these traces into rows. Each `extra` must hold packed `Samples`."""
-        self._view = view
-        self._parts: dict[_Key, dict[Signature, _Part]] = defaultdict(dict)
-        plans: dict[tuple[str, int], tuple[set[_Key], list[tuple[int, _Part]]]] = {}
-        shapes: dict[tuple[str, int], int] = defaultdict(int)
-        for trace in traces:
-            shape_key = trace.team, trace.shape_id
-            if shape_key not in plans:
-                plans[shape_key] = self._plan(trace, search)
-            if plan := plans[shape_key][1]:
-                shapes[shape_key] += 1
-                samples = _decode_samples(trace.extra)
-                for index, part in plan:
-                    starts, durations = samples[index]
-                    part.durations += durations
-                    if trace.start + starts[-1] > part.last_seen:
-                        part.last_seen = trace.start + starts[-1]
-        self._stats = {key: _stats_of(parts) for key, parts in self._parts.items()}
-        for shape_key, count in shapes.items():
-            for key in plans[shape_key][0]:
-                self._stats[key].traces += count
-
-    def _plan(self, trace: TraceRow, search: Search) -> tuple[set[_Key], list[tuple[int, _Part]]]:
-        """Returns the rows that a shape adds to, and which part each of its signatures goes into."""
-        keys, plan = set(), []
-        for index, span in enumerate(trace.shape.signatures):
-            if (values := self._view.values(span)) and search.matches_span(self._view.aspect, span):
-                keys.add(key := (trace.team, span.service, *values))
-                plan.append((index, self._parts[key].setdefault(span, _Part())))
-        return keys, plan
-
-    def __len__(self) -> int:
-        return len(self._stats)
-
-    def rows(self, since: int, until: int, sort: str, limit: int) -> list[Any]:
-        names = Counter(key[:2] for key in self._stats)
-        chosen = _ranked(self._stats, sort)[:limit]
-        return [self._row(key, since, until, names[key[:2]] > HIGH_CARDINALITY_ABOVE) for key in chosen]
-
-    def _row(self, key: _Key, since: int, until: int, high_cardinality: bool) -> InsightRow:
-        view, stats, (team, service, *values) = self._view, self._stats[key], key
-        keys: dict[str, Any] = dict(zip(view.keys, values, strict=True))
-        fields: dict[str, Any] = {
-            f"p{rank}_ms": percentile_ms(stats.durations, rank) for rank in (50, 95, 99)
-        }
-        if view is HTTP:
-            served = [
-                (span.http, len(part.durations)) for span, part in self._parts[key].items() if span.http
-            ]
-            families: Counter[str] = Counter()
-            for http, count in served:
-                families[f"{http.status_code // 100}xx" if http.status_code else "unknown"] += count
-            fields["raw_url"] = any(http.raw_url for http, _ in served)
-            fields["status_counts"] = dict(sorted(families.items()))
-        return view.row(
-            **fields | keys,
-            team=team,
-            service_name=service,
-            count=stats.count,
-            trace_count=stats.traces,
-            error_count=stats.errors,
-            error_rate=stats.errors / stats.count,
-            last_seen=iso(stats.last_seen),
-            high_cardinality=high_cardinality,
-            filters=row_filters(team, since, until, **keys, **{view.service_filter: service}),
-        )
-
-
-def _stats_of(parts: dict[Signature, _Part]) -> _RowStats:
-    stats = _RowStats()
-    for span, part in parts.items():
-        stats.count += len(part.durations)
-        stats.errors += len(part.durations) if span.failed else 0
-        stats.last_seen = max(stats.last_seen, part.last_seen)
-        stats.durations += part.durations
-    return stats
+# Only its tallies are used, for the latency of a range that has too many traces to read.
+ENTRIES = View("entry", InsightRow, "service_name", ("environment",), lambda span: (span.environment or "",))
 
 
 class EntrySpans(NamedTuple):
@@ -230,7 +248,7 @@ class EntrySpans(NamedTuple):
     route: str | None
 
     def timed(self, traces: Iterable[TraceRow]) -> list[tuple[int, int]]:
-        """Returns the start and duration of each matching span. Each `extra` must hold packed `Samples`."""
+        """Returns the start and duration of each matching span. The traces must have their samples."""
         plans: dict[int, list[int]] = {}
         found = []
         for trace in traces:
@@ -239,7 +257,7 @@ class EntrySpans(NamedTuple):
                     index for index, span in enumerate(trace.shape.signatures) if self._matches(span)
                 ]
             if plan := plans[trace.shape_id]:
-                samples = _decode_samples(trace.extra)
+                samples = decode_samples(trace.samples)
                 for index in plan:
                     found += [
                         (trace.start + offset, took) for offset, took in zip(*samples[index], strict=True)

@@ -21,6 +21,9 @@ class TraceList(Struct):
     keep_traces: bool
     ignored_spans: int  # since this server started
     match: Match | None  # how `tag_value` was understood
+    counted_from: (
+        str | None
+    )  # if there were too many traces to sort by duration, the time since which they were
 
 
 class Counted(Struct, kw_only=True):
@@ -88,14 +91,17 @@ class InsightRow(Struct, kw_only=True):
     p50_ms: float
     p95_ms: float
     p99_ms: float
+    max_ms: float
+    total_ms: float
     last_seen: str
     high_cardinality: bool  # its service has over 100 such rows, so their names probably contain IDs
     filters: RowFilters
 
 
-class DatabaseRow(InsightRow):
+class DatabaseRow(InsightRow, kw_only=True):
     db_system: str
     db_operation: str
+    db_statement: str | None = None  # with `group_by=statement`
 
 
 class HttpRow(InsightRow):
@@ -125,6 +131,7 @@ class MapService(Struct):
     span_count: int
     error_count: int
     filters: RowFilters
+    is_address: bool  # calls to this `address:HOST:PORT` failed, and no one service is known to answer there
 
 
 class MapQueue(Struct):
@@ -155,6 +162,6 @@ class MapCall(Struct):
 class ServiceMap(Counted):
     services: list[MapService]
     queues: list[MapQueue]
-    calls: list[MapCall]
+    calls: list[MapCall]  # most errors first, then the busiest
     services_truncated: bool
     calls_truncated: bool

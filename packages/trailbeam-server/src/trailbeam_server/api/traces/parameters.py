@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal, get_args
 
+from msgspec import structs
+
 from trailbeam_server.param_types import (
     AGE,
     FLAG,
@@ -24,8 +26,9 @@ from trailbeam_server.search.pasted import trace_id_of
 from trailbeam_server.store import Reader
 from trailbeam_server.traces.answers import Completeness, EndStatus
 from trailbeam_server.traces.messaging import usual_spelling
-from trailbeam_server.traces.search import FACETS, Search
+from trailbeam_server.traces.search import FACETS, Search, SpanType
 from trailbeam_server.traces.span import SlotName
+from trailbeam_server.traces.span_links import MAX_ADDRESSES
 
 from ..endpoint import Caller
 from ..errors import ApiError
@@ -45,6 +48,14 @@ def _status_codes(typed: str) -> range:
     return range(low, low + (1 if typed.isdigit() else 100))
 
 
+def _addresses(typed: str) -> tuple[str, ...]:
+    found = tuple(text(address) for each in typed.lower().split(",") if (address := each.strip()))
+    if len(found) > MAX_ADDRESSES:
+        raise ValueError(f"at most {MAX_ADDRESSES} addresses")
+    return found
+
+
+_ADDRESSES = ParamType(_addresses, {"type": "string"})
 _TRACE_ID = ParamType(trace_id_of, {"type": "string", "pattern": "^[0-9a-fA-F]{32}$"})
 _STATUS_CODES = ParamType(_status_codes, {"type": "string", "pattern": "^[1-9](xx|[0-9]{2})$"})
 _METHOD = ParamType(lambda typed: text(typed).upper(), TEXT.schema)
@@ -120,6 +131,13 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
         None
     )
     max_duration: Annotated[int | None, SPAN_DURATION, "The root took at most this."] = None
+    min_span_duration: Annotated[int | None, SPAN_DURATION, "A span of span_type took at least this."] = None
+    max_span_duration: Annotated[int | None, SPAN_DURATION, "That span took at most this."] = None
+    span_type: Annotated[
+        SpanType | None,
+        choice(*get_args(SpanType)),
+        "Which span is measured; `entry` is a server or consumer span. By default, the one filtered by.",
+    ] = None
     status: Annotated[EndStatus | None, _END_STATUS, "`error` if any span failed."] = None
     has_error: Annotated[bool | None, FLAG, "Whether any span failed."] = None
     root_status: Annotated[EndStatus | None, _END_STATUS, "How the root ended."] = None
@@ -143,6 +161,7 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
     http_failed: Annotated[bool | None, FLAG, "Whether an HTTP span failed."] = None
     db_system: Annotated[str | None, TEXT, "The system of a database span."] = None
     db_operation: Annotated[str | None, TEXT, "The operation of a database span."] = None
+    db_statement: Annotated[str | None, TEXT, "Its statement, as group_by=statement gives it."] = None
     db_service: Annotated[str | None, TEXT, "The service of a database span."] = None
     db_failed: Annotated[bool | None, FLAG, "Whether a database span failed."] = None
     messaging_system: Annotated[str | None, TEXT, "The system of a messaging span."] = None
@@ -152,13 +171,28 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
     messaging_failed: Annotated[bool | None, FLAG, "Whether a messaging span failed."] = None
     caller: Annotated[str | None, TEXT, "With callee: a link of the service map, by its source's id."] = None
     callee: Annotated[str | None, TEXT, "That link's target."] = None
+    callee_address: Annotated[
+        tuple[str, ...], _ADDRESSES, "Also unanswered calls to these, as HOST:PORT, separated by commas."
+    ] = ()
+    link_failed: Annotated[bool | None, FLAG, "Whether a call on that link failed."] = None
     tag_hash: TagHashes = ()
 
     def search(self, caller: Caller, reader: Reader) -> tuple[Search, Match | None]:
         """Returns the filters as the store takes them, and how `tag_value` was understood."""
+        found, match = self._search(caller, reader)
+        if self._measures_spans() and not found.span_type:
+            found = structs.replace(found, span_type=found.likeliest_span_type())
+        return found, match
+
+    def _measures_spans(self) -> bool:
+        return self.min_span_duration is not None or self.max_span_duration is not None
+
+    def _search(self, caller: Caller, reader: Reader) -> tuple[Search, Match | None]:
         check_range(self.since, self.until)
-        if self.max_duration is not None and (self.min_duration or 0) > self.max_duration:
-            raise ApiError(400, "min_duration must not be above max_duration")
+        for name in ("duration", "span_duration"):
+            low, high = getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
+            if high is not None and (low or 0) > high:
+                raise ApiError(400, f"min_{name} must not be above max_{name}")
         same = {name: getattr(self, name) for name in Search.__struct_fields__ if hasattr(self, name)}
         with suppress(ValueError):
             same["q_id"] = trace_id_of(self.q or "")
@@ -175,8 +209,16 @@ class TraceFilters(InRange, kw_only=True, frozen=True):
 
 class ListParams(TraceFilters, kw_only=True, frozen=True):
     limit: Annotated[int, integer(1, 1000), "The most traces on a page."] = 50
+    sort: Annotated[
+        str,
+        choice("newest", "duration", "span_duration"),
+        "Slowest first, by the root or by the matching span.",
+    ] = "newest"
     format: Format = "json"
     cursor: Cursor = None
+
+    def _measures_spans(self) -> bool:
+        return self.sort == "span_duration" or super()._measures_spans()
 
 
 class FacetsParams(TraceFilters, kw_only=True, frozen=True):
@@ -185,20 +227,26 @@ class FacetsParams(TraceFilters, kw_only=True, frozen=True):
     limit: Annotated[int, integer(1, 1000), "The most values of each facet."] = 20
 
 
-_SORT = choice("last_seen", "count", "p95", "error_rate")
+_SORTS = "last_seen", "count", "p95", "error_rate"
 
 
 class OperationsParams(TraceFilters, kw_only=True, frozen=True):
-    sort: Annotated[str, _SORT, "Highest first."] = "last_seen"
+    sort: Annotated[str, choice(*_SORTS), "Highest first."] = "last_seen"
     limit: Annotated[int, integer(1, 100), "The most rows."] = 50
     format: Format = "json"
 
 
 class InsightParams(TraceFilters, kw_only=True, frozen=True):
-    sort: Annotated[str, _SORT, "Highest first."] = "count"
+    sort: Annotated[str, choice(*_SORTS, "max", "total"), "Highest first."] = "count"
     limit: Annotated[int, integer(1, 1000), "The most rows."] = 100
 
 
+class DatabaseParams(InsightParams, kw_only=True, frozen=True):
+    group_by: Annotated[
+        str, choice("operation", "statement"), "A statement is a query's text with its literals removed."
+    ] = "operation"
+
+
 class MapParams(TraceFilters, kw_only=True, frozen=True):
-    service_limit: Annotated[int, integer(1, 500), "The most services; the busiest stay."] = 50
-    call_limit: Annotated[int, integer(1, 2000), "The most links; the busiest stay."] = 200
+    service_limit: Annotated[int, integer(1, 500), "The most services; the failing and busiest stay."] = 50
+    call_limit: Annotated[int, integer(1, 2000), "The most links; the failing and busiest stay."] = 200

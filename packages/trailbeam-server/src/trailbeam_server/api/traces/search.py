@@ -1,18 +1,23 @@
 """The endpoints for the trace list, and for the statistics that take the same filters."""
 
+from array import array
+from heapq import heappush, heappushpop
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from trailbeam_server.param_types import cursor_text
-from trailbeam_server.store import MAX_SHORT_DURATION, Extra, Reader
+from trailbeam_server.store import MAX_SHORT_DURATION, Extra, Reader, Scan
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.traces import statistics
+from trailbeam_server.traces.answers import TraceSummary
 from trailbeam_server.traces.facets import facets_of
 from trailbeam_server.traces.search import Search, TraceRow
 from trailbeam_server.traces.service_map import MapBuilder
+from trailbeam_server.traces.span_durations import SpanDurations
+from trailbeam_server.traces.span_links import span_links, tally_flows
 from trailbeam_server.traces.stats_models import (
     DatabaseRow,
     Facets,
@@ -24,18 +29,21 @@ from trailbeam_server.traces.stats_models import (
     ServiceMap,
     TraceList,
 )
+from trailbeam_server.traces.tally import Tally
 
 from .. import csv_tables
 from ..endpoint import Caller, Endpoint
 from ..errors import ApiError
 from ..parameters import check_range
 from .parameters import (
+    DatabaseParams,
     FacetsParams,
     InsightParams,
     LatencyParams,
     ListParams,
     MapParams,
     OperationsParams,
+    Position,
 )
 
 DAY = 86_400 * SECOND
@@ -49,7 +57,9 @@ COUNTING_WORK_WITHOUT_FROM = 2_000
 class _RangeScan:
     """Scans the traces for a statistic, and reports which part of the requested range was counted."""
 
-    def __init__(self, reader: Reader, search: Search, extra: Extra = None, lead: int = 0) -> None:
+    def __init__(
+        self, reader: Reader, search: Search, extra: Extra = None, samples: bool = False, lead: int = 0
+    ) -> None:
         """The scan starts `lead` earlier than the range, to find traces with later spans inside it."""
         # Rounded to microseconds, because each row's filters repeat the range as ISO 8601 text.
         self.until = (
@@ -57,7 +67,7 @@ class _RangeScan:
         )
         self.asked_since = (max(0, self.until - DAY) if search.since is None else search.since) // 1000 * 1000
         self.search = replace(search, since=max(0, self.asked_since - lead), until=self.until)
-        self.scan = reader.scan_traces(self.search, extra)
+        self.scan = reader.scan_traces(self.search, extra, samples)
         self._lead = lead
 
     @property
@@ -71,32 +81,81 @@ class _RangeScan:
 
 
 def traces(caller: Caller, params: ListParams) -> TraceList:
-    """Find traces and call trees by service, operation, duration, error, tag or time. Newest first."""
-    page: list[TraceRow] = []
-    total = 0
+    """Find traces and call trees by service, operation, duration, error, tag or time, newest or slowest."""
     with caller.read() as reader:
         search, match = params.search(caller, reader)
         limit = max(params.limit, len(search.trace_id) * len(caller.teams))
-        scan = reader.scan_traces(search, after=params.cursor)
-        for total, trace in enumerate(scan, 1):
-            if total <= limit:
-                page.append(trace)
-            else:
-                scan.allowed = COUNTING_WORK_WITHOUT_FROM if search.since is None else COUNTING_WORK
-        summaries = {
-            team: reader.traces(team).summaries(trace.trace_id for trace in page if trace.team == team)
-            for team in reader.teams
-        }
-    rows = []
-    for trace in page:
-        if summary := summaries[trace.team].get(trace.trace_id):
-            summary.matched_tag_keys = (
-                None if search.tag_key else scan.tag_keys.get((trace.trace_id, trace.team))
-            )
-            rows.append(summary)
-    cursor = cursor_text(page[-1][:3] if total > limit else scan.stopped_at)
-    ignored = caller.service.ingest.counts(caller.teams).ignored
-    return TraceList(rows, total, scan.stopped_at is None, cursor, caller.service.keep_traces, ignored, match)
+        if params.sort == "newest":
+            page = _newest(reader, search, params.cursor, limit)
+        else:
+            page = _slowest(reader, search, params.cursor, limit, params.sort == "span_duration")
+        rows = _summaries(reader, search, page)
+    return TraceList(
+        traces=rows,
+        total=page.total,
+        total_exact=page.scan.stopped_at is None,
+        next_cursor=cursor_text(page.last),
+        keep_traces=caller.service.keep_traces,
+        ignored_spans=caller.service.ingest.counts(caller.teams).ignored,
+        match=match,
+        counted_from=None if page.counted_from is None else iso(page.counted_from),
+    )
+
+
+class _Page(NamedTuple):
+    traces: list[TraceRow]
+    total: int
+    last: Position | None  # where the next page begins, if there is one
+    scan: Scan
+    counted_from: int | None = None
+
+
+def _newest(reader: Reader, search: Search, after: Position | None, limit: int) -> _Page:
+    scan, page, total = reader.scan_traces(search, after=after), [], 0
+    for total, trace in enumerate(scan, 1):
+        if total <= limit:
+            page.append(trace)
+        else:
+            scan.allowed = COUNTING_WORK_WITHOUT_FROM if search.since is None else COUNTING_WORK
+    return _Page(page, total, page[-1][:3] if total > limit else scan.stopped_at, scan)
+
+
+def _slowest(reader: Reader, search: Search, after: Position | None, limit: int, by_span: bool) -> _Page:
+    """Reads as many traces as a statistic would. Those whose root has not ended come last."""
+    scan, total = reader.scan_traces(search, samples=by_span).thorough(), 0
+    measure = SpanDurations(search).longest if by_span else _root_duration
+    slowest: list[tuple[Position, TraceRow]] = []
+    for trace in scan:
+        place = measure(trace), trace.trace_id, trace.team
+        if after is None or place < after:
+            total += 1
+            (heappush if total <= limit else heappushpop)(slowest, (place, trace))
+    slowest.sort(reverse=True)
+    last = slowest[-1][0] if total > limit else None
+    return _Page([trace for _, trace in slowest], total, last, scan, scan.complete_from)
+
+
+def _root_duration(trace: TraceRow) -> int:
+    return -1 if trace.duration is None else trace.duration
+
+
+def _summaries(reader: Reader, search: Search, page: _Page) -> list[TraceSummary]:
+    summaries = {
+        (trace_id, team): summary
+        for team in reader.teams
+        for trace_id, summary in reader.traces(team)
+        .summaries(trace.trace_id for trace in page.traces if trace.team == team)
+        .items()
+    }
+    if search.span_type and page.traces:
+        listed = replace(search, trace_id=tuple(each.trace_id for each in page.traces), tag_values=(), q=None)
+        durations = SpanDurations(search)
+        for trace in reader.scan_traces(listed, "head", samples=True).thorough():
+            if summary := summaries.get(trace[1:3]):
+                summary.matched_span = durations.matched_span(trace)
+    for key, summary in summaries.items():
+        summary.matched_tag_keys = None if search.tag_key else page.scan.tag_keys.get(key)
+    return [summaries[trace[1:3]] for trace in page.traces if trace[1:3] in summaries]
 
 
 def trace_facets(caller: Caller, params: FacetsParams) -> Facets:
@@ -115,7 +174,9 @@ def operations(caller: Caller, params: OperationsParams) -> Operations:
     """Count, errors and percentiles for each service and root operation."""
     with caller.read() as reader:
         found = _RangeScan(reader, params.search(caller, reader)[0])
-        stats = statistics.OperationStats(found.scan, found.search)
+        stats = statistics.OperationStats(
+            statistics.tally_operations(found.scan.thorough(), found.search), found.search, False
+        )
     rows = stats.rows(found.since, found.until, params.sort, params.limit)
     return Operations(rows, len(stats), stats.without_root, len(stats) > len(rows), **found.counted())
 
@@ -128,31 +189,34 @@ def latency(caller: Caller, params: LatencyParams) -> Latency:
     )
     with caller.read() as reader:
         found = _RangeScan(
-            reader, Search(since=params.since, until=params.until), "samples", lead=MAX_SHORT_DURATION
+            reader, Search(since=params.since, until=params.until), samples=True, lead=MAX_SHORT_DURATION
         )
         # The slack lets `from=31d` pass, although it is parsed a moment before "now" is read.
         if found.until - found.asked_since > MAX_LATENCY_DAYS * DAY + (0 if params.until else 60 * SECOND):
             raise ApiError(400, f"from and to must be at most {MAX_LATENCY_DAYS} days apart")
-        timed = chosen.timed(found.scan)
+        timed = chosen.timed(found.scan.thorough())
         scanned_from = found.scan.complete_from or found.search.since or 0
         older = chosen.timed(reader.long_traces(scanned_from, found.since))
     period = range(found.since, found.until)
-    durations = sorted(took for start, took in chain(timed, older) if start in period)
-    p50, p95, p99 = (statistics.percentile_ms(durations, rank) for rank in (50, 95, 99))
+    durations, tally = array("q", (took for start, took in chain(timed, older) if start in period)), Tally()
+    tally.add_durations(durations)
+    p50, p95, p99 = tally.percentiles_ms(50, 95, 99)
     return Latency(len(durations), p50, p95, p99, **found.counted())
 
 
 def _insight(view: statistics.View, caller: Caller, params: InsightParams) -> Insight[Any]:
     with caller.read() as reader:
-        found = _RangeScan(reader, params.search(caller, reader)[0], "samples")
-        stats = statistics.InsightStats(view, found.scan, found.search)
-    rows = stats.rows(found.since, found.until, params.sort, params.limit)
+        found = _RangeScan(reader, params.search(caller, reader)[0], samples=True)
+        stats = view.tally(found.scan.thorough(), found.search)
+    rows = view.rows(stats, found.since, found.until, params.sort, params.limit)
     return Insight(rows, len(stats), len(stats) > len(rows), **found.counted())
 
 
-def database_insights(caller: Caller, params: InsightParams) -> Insight[DatabaseRow]:
-    """Count, errors and percentiles of database queries, by system, operation and service."""
-    return _insight(statistics.DATABASES, caller, params)
+def database_insights(caller: Caller, params: DatabaseParams) -> Insight[DatabaseRow]:
+    """Count, errors and percentiles of database queries, by service and operation or statement."""
+    return _insight(
+        statistics.STATEMENTS if params.group_by == "statement" else statistics.DATABASES, caller, params
+    )
 
 
 def http_insights(caller: Caller, params: InsightParams) -> Insight[HttpRow]:
@@ -167,11 +231,10 @@ def queue_insights(caller: Caller, params: InsightParams) -> Insight[QueueRow]:
 
 def service_map(caller: Caller, params: MapParams) -> ServiceMap:
     """Which services call each other, and the queues, topics and buses between them."""
-    stats = MapBuilder(several_teams=len(caller.teams) > 1)
     with caller.read() as reader:
         search, _ = params.search(caller, reader)
         found = _RangeScan(reader, search, "flows")
-        stats.add_traces(found.scan)
+        stats = MapBuilder(len(caller.teams) > 1, span_links(tally_flows(found.scan.thorough())), True)
         period = range(found.since, found.until)
         by_service = search == Search(
             since=search.since, until=search.until, service_name=search.service_name

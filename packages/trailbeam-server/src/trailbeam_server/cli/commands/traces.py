@@ -14,7 +14,7 @@ from ..client import DEFAULT_ENDPOINT, Client, Json, Refusal
 from ..render.formats import check_one_format, print_csv, print_json
 from ..render.text import Console
 from ..render.traces.detail import print_trace
-from ..render.traces.tables import print_operations, print_traces, remark_on_operations
+from ..render.traces.tables import print_operations, print_traces, remark_on_operations, remark_on_order
 from ..searching import print_match, tag_hashes
 from .lists import print_csv_list
 from .trace_fetching import fetch_trace
@@ -78,6 +78,8 @@ def _parameters(ctx: typer.Context, client: Client, endpoint: str) -> Json:
             raise typer.BadParameter(unknown_name("filter", name, choices), param_hint="--filter")
         if not value.strip():
             raise typer.BadParameter(f"write it as {name}=VALUE", param_hint="--filter")
+        if name.endswith("span_duration"):
+            _with_unit(value, "--filter")
         if known[name]["schema"].get("type") == "array":
             asked.setdefault(name, []).append(value)
         elif asked.get(name) is None:
@@ -103,6 +105,9 @@ def list_(
     http_status: HttpStatus = None,
     environment: Environment = None,
     filters: Filters = None,
+    sort: Annotated[
+        str | None, Option("--sort", metavar="ORDER", help="newest, duration or span_duration.")
+    ] = None,
     since: options.Since = None,
     until: options.Until = None,
     limit: options.Limit = 100,
@@ -113,7 +118,7 @@ def list_(
     endpoint: options.Endpoint = DEFAULT_ENDPOINT,
     token: options.Token = None,
 ) -> None:
-    """List traces, latest first."""
+    """List traces, latest or slowest first."""
     check_one_format(as_json, as_csv)
     if value is not None and not value.strip():
         raise typer.BadParameter("it is empty; leave it out to list every trace", param_hint="VALUE")
@@ -122,9 +127,11 @@ def list_(
         asked = _parameters(ctx, client, "traces")
         if value and "tag_value" in asked:
             raise typer.BadParameter("tag_value is given twice, and takes one value", param_hint="--filter")
-        asked = {"tag_value": value} | asked | tag_hashes(value or asked.get("tag_value"))
+        asked = {"tag_value": value, "sort": sort} | asked | tag_hashes(value or asked.get("tag_value"))
         if as_csv:
             print_csv_list(client.csv_listing("/api/traces", asked, most))
+            if sort:
+                remark_on_order(client.get("/api/traces", asked | {"limit": 1}))
             return
         answer = client.listing("/api/traces", "traces", asked, most)
     if as_json:

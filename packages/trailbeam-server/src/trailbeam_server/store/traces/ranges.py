@@ -34,7 +34,7 @@ _LINKED = select(links.c.message_id).where(links.c.team == TEAM, links.c.link_id
 def long_traces(snapshot: Snapshot, began_before: int, lasted_until: int) -> Iterator[TraceRow]:
     """Yields the long traces that began before one time and lasted until another, with their samples."""
     c = traces.c
-    query = listing("samples").add_columns(c.shape)
+    query = listing(None, samples=True).add_columns(c.shape)
     query = query.where(
         c.team.in_(snapshot.teams), c.long_until >= lasted_until, c.first_seen + 0 < began_before
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from trailbeam_server.timeline.model.times import LATEST
 from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.outline import Shape
 from trailbeam_server.traces.search import Search, TraceRow
+from trailbeam_server.traces.span_durations import SpanDurations
 
 from ..database import rows_for
 from ..messages.long_messages import read_steps
@@ -25,12 +26,15 @@ from .rows import KEYS, TEAM
 
 # One unit of work is one trace. Decoding a new shape or a large trace counts as several.
 MAX_WORK = 200_000
+# A statistic reads this many traces, unless they are so large or varied that they take this much work.
+MAX_TRACES = 200_000
+MAX_THOROUGH_WORK = 1_000_000
 _SHAPE_WORK = 10
 _BYTES_PER_WORK = 128
 _MAX_SHAPES = 20_000
 _PAGE_SIZES = 256, 4096  # rows in the first page, and in the largest
 
-Extra = Literal["samples", "flows", "head"] | None
+Extra = Literal["flows", "head"] | None
 Place = tuple[int, bytes, str]  # a trace's start, ID and team, the sort key of every list
 _Row = tuple[Any, ...]
 
@@ -39,16 +43,16 @@ _SHAPES = select(traces.c.shape_id, traces.c.shape).where(traces.c.team == TEAM,
 
 
 @cache
-def listing(extra: Extra) -> Select[*_Row]:
+def listing(extra: Extra, samples: bool = False) -> Select[*_Row]:
     """Returns a query for every field of `TraceRow` except the shape."""
     c = traces.c
     columns = c.first_seen, c.trace_id, c.team, c.shape_id, c.duration, c.root_name, c.silent_at
-    return select(*columns, c[extra] if extra else null())
+    return select(*columns, c[extra] if extra else null(), c.samples if samples else null())
 
 
 @cache
-def _by_id(extra: Extra) -> Select[*_Row]:
-    return listing(extra).where(traces.c.team == TEAM, traces.c.trace_id.in_(KEYS))
+def _by_id(extra: Extra, samples: bool) -> Select[*_Row]:
+    return listing(extra, samples).where(traces.c.team == TEAM, traces.c.trace_id.in_(KEYS))
 
 
 def newest(connection: Connection, query: Select[*_Row], until: int, *order: Column[Any]) -> Iterator[_Row]:
@@ -93,17 +97,19 @@ class Scan:
         search: Search,
         now: int,
         extra: Extra = None,
+        samples: bool = False,
         after: Place | None = None,
     ) -> None:
         self._connection, self._teams, self._search, self._now = connection, teams, search, now
-        self._extra, self._after = extra, after
+        self._columns, self._after = (extra, samples or search.has_span_duration), after
+        self._durations = SpanDurations(search) if search.has_span_duration else None
         self._since = search.since or 0
         self._until = min(
             LATEST + 1 if search.until is None else search.until, after[0] + 1 if after else 2**63 - 1
         )
         self._shapes: dict[int, tuple[Shape, bool]] = {}
         self._of_message: set[tuple[bytes, str]] = set()  # the traces that name the message whose ID is `q`
-        self._work = 0
+        self._work, self._traces_left = 0, MAX_TRACES
         self.allowed = MAX_WORK
         self.stopped_at: Place | None = None
         self.tag_keys: dict[tuple[bytes, str], list[str]] = {}
@@ -115,6 +121,11 @@ class Scan:
         A scan stops only between two microseconds, because filters cannot express a finer time.
         """
         return None if self.stopped_at is None else self.stopped_at[0] // 1000 * 1000
+
+    def thorough(self) -> Self:
+        """Allows the work of a statistic, for which there is no next page."""
+        self.allowed = MAX_THOROUGH_WORK
+        return self
 
     def __iter__(self) -> Iterator[TraceRow]:
         return self.traces(filtered=True)
@@ -130,17 +141,30 @@ class Scan:
         while page := list(islice(rows, _PAGE_SIZES[0])):
             self._load_shapes(page)
             for row in page:
-                if self._work >= self.allowed and last and row[0] // 1000 != last[0] // 1000:
+                spent = self._work >= self.allowed or self._traces_left <= 0
+                if spent and last and row[0] // 1000 != last[0] // 1000:
                     self.stopped_at = last[:3]
                     return
                 last = row
-                self._work += 1 + len(row[7] or b"") // _BYTES_PER_WORK
+                self._traces_left -= 1
+                self._work += 1 + (len(row[7] or b"") + len(row[8] or b"")) // _BYTES_PER_WORK
                 # Citus has no snapshot across workers, so the shape may have changed since the row was read.
                 if (known := self._shapes.get(row[3])) and (known[1] or not filtered):
-                    trace = TraceRow._make((*row, known[0]))
+                    trace, matches = TraceRow._make((*row, known[0])), True
+                    if self._durations:
+                        trace, matches = self._narrowed(trace, self._durations)
                     wanted = without_q if self._of_message and row[1:3] in self._of_message else search
-                    if not has_row_filters or wanted.matches_row(trace, now):
+                    if (matches or not filtered) and (not has_row_filters or wanted.matches_row(trace, now)):
                         yield trace
+
+    def _narrowed(self, trace: TraceRow, durations: SpanDurations) -> tuple[TraceRow, bool]:
+        """Gives a trace a shape without the spans that are too short or long, and says if that matches."""
+        excluded = durations.out_of_range(trace)
+        if (shape_id := hash((trace.shape_id, excluded))) not in self._shapes:
+            shape = durations.without(trace.shape, excluded)
+            self._shapes[shape_id] = shape, self._search.matches_shape(shape)
+        shape, matches = self._shapes[shape_id]
+        return trace._replace(shape_id=shape_id, shape=shape), matches
 
     def _load_shapes(self, rows: Iterable[_Row]) -> None:
         if len(self._shapes) > _MAX_SHAPES:
@@ -164,7 +188,7 @@ class Scan:
         if search.q and (trace_ids := self._naming(team, search.q)):
             self._of_message |= {(trace_id, team) for trace_id in trace_ids}
             return self._with_ids(team, trace_ids)
-        query = listing(self._extra).where(c.team == team, c.first_seen >= self._since)
+        query = listing(*self._columns).where(c.team == team, c.first_seen >= self._since)
         return newest(self._connection, query, self._until, c.first_seen, c.trace_id)
 
     def _naming(self, team: str, message_id: str) -> list[bytes]:
@@ -175,7 +199,7 @@ class Scan:
         )
 
     def _with_ids(self, team: str, trace_ids: Sequence[bytes]) -> list[_Row]:
-        rows = map(tuple, rows_for(self._connection, _by_id(self._extra), trace_ids, team=team))
+        rows = map(tuple, rows_for(self._connection, _by_id(*self._columns), trace_ids, team=team))
         return sorted((row for row in rows if self._since <= row[0] < self._until), reverse=True)
 
     def _tagged(self, team: str) -> Iterator[_Row]:

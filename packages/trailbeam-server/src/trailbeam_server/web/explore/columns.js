@@ -18,11 +18,20 @@ import { tracesUrl } from "./selection.js";
 /** @typedef {Omit<Operation, "operation" | "sparkline" | "error_sparkline">} Row what all rows of figures have */
 
 const SORTS = { count: "Busiest", p95: "Slowest", error_rate: "Error rate", last_seen: "Latest" };
+export const SORTS_BY_TIME = { ...SORTS, max: "Maximum", total: "Total time" };
 export const DEFAULT_SORT = "count";
 
 /** @param {number | null | undefined} ms */
 export function took(ms) {
   return ms == null ? h("span.zero", "–") : elapsed(ms * 1e6);
+}
+
+/**
+ * Returns a duration as a filter takes it, to the nanosecond.
+ * @param {number} ms
+ */
+export function durationFilter(ms) {
+  return `${ms.toFixed(6).replace(/\.?0+$/, "")}ms`;
 }
 
 /**
@@ -50,11 +59,12 @@ export function clickableTable(name, columns, rows) {
 }
 
 /**
- * @param {Row} row @param {string} whole the name as plain text @param {Child} name @param {Children} details
+ * @param {Row} row @param {string} url what it opens
+ * @param {string} whole the name as plain text @param {Child} name @param {Children} details
  */
-export function rowName(row, whole, name, ...details) {
+export function rowName(row, url, whole, name, ...details) {
   return [
-    h("a.name", { href: tracesUrl(row.filters), title: whole }, name),
+    h("a.name", { href: url, title: whole }, name),
     h("div.under", joined([serviceName(row.service_name), server.teams.length > 1 && row.team, ...details])),
   ];
 }
@@ -92,23 +102,36 @@ export const LAST_SEEN = {
   cell: (row) => h("span.quiet", time(row.last_seen, "ago")),
 };
 
-/** @param {number} shown @param {number} all @param {string} noun @param {string} sort */
-export function rowsHead(shown, all, noun, sort) {
-  const orders = Object.entries(SORTS).map(([order, title]) =>
+/**
+ * Draws links that choose the value of one parameter.
+ * @param {string} label @param {string} name @param {Record<string, string>} titles by value
+ * @param {string} chosen @param {string} usual the value that needs no parameter
+ */
+export function choices(label, name, titles, chosen, usual) {
+  const links = Object.entries(titles).map(([value, title]) =>
     h(
       "a",
       {
-        id: `sort-${order}`,
-        href: hrefWith({ sort: order === DEFAULT_SORT ? null : order }),
-        "aria-current": order === sort && "true",
+        id: `${name}-${value}`,
+        href: hrefWith({ [name]: value === usual ? null : value }),
+        "aria-current": value === chosen && "true",
       },
       title,
     ),
   );
+  return h("nav.switch", { "aria-label": label }, links);
+}
+
+/**
+ * @param {number} shown @param {number} all @param {string} noun @param {string} sort
+ * @param {Record<string, string>} [sorts] @param {Child} [grouping]
+ */
+export function rowsHead(shown, all, noun, sort, sorts = SORTS, grouping = null) {
   return h(
     "div.results-head",
     h("h2", shown < all && `The top ${number(shown)} of `, count(all, noun)),
-    h("nav.switch", { "aria-label": "Order" }, orders),
+    grouping,
+    choices("Order", "sort", sorts, sort, DEFAULT_SORT),
   );
 }
 

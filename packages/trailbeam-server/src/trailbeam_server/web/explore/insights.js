@@ -8,19 +8,22 @@ import { number } from "../parts/format.js";
 import { anyTrace, nothingFound } from "./empty.js";
 import {
   partialRangeWarning,
+  choices,
+  durationFilter,
   errorsColumn,
   LAST_SEEN,
   clickableTable,
   rangeText,
   rowName,
   rowsHead,
+  SORTS_BY_TIME,
   took,
   TRACES,
   DEFAULT_SORT,
   warning,
 } from "./columns.js";
 import { explorer } from "./frame.js";
-import { apiFilters, tracesUrl } from "./selection.js";
+import { apiFilters, chosenFilters, tracesUrl } from "./selection.js";
 
 /** @import {Child} from "../parts/dom.js" */
 /** @import {Column} from "../parts/table.js" */
@@ -39,7 +42,9 @@ import { apiFilters, tracesUrl } from "./selection.js";
  * @property {string} spans what it counts
  * @property {string} attribute that makes a span count
  * @property {string} failed the filter that finds its errors
+ * @property {string} spanType
  * @property {Column<T>[]} names the columns before the figures
+ * @property {string} [groupBy] for databases, which also show the maximum and the total time
  */
 
 /** @type {Record<string, string>} */
@@ -54,6 +59,7 @@ const HTTP = {
   spans: "Requests",
   attribute: "http.request.method",
   failed: "http_failed",
+  spanType: "http",
   names: [
     {
       title: "Route",
@@ -61,6 +67,7 @@ const HTTP = {
       cell: (row) =>
         rowName(
           row,
+          slowestUrl(row, "http"),
           `${row.http_method} ${row.http_route}`,
           [methodBadge(row.http_method), " ", row.http_route],
           row.raw_url && caution("raw URL", "A span had no http.route, so its URL path is used"),
@@ -80,14 +87,44 @@ const DATABASES = {
   spans: "Queries",
   attribute: "db.system.name",
   failed: "db_failed",
+  spanType: "database",
+  groupBy: "operation",
   names: [
     {
       title: "Operation",
       kind: "wide",
-      cell: (row) => rowName(row, row.db_operation, row.db_operation, row.db_system, manyNames(row)),
+      cell: (row) =>
+        rowName(
+          row,
+          slowestUrl(row, "database"),
+          row.db_operation,
+          row.db_operation,
+          row.db_system,
+          manyNames(row),
+        ),
     },
   ],
 };
+
+/** @type {Insight<DatabaseRow>} */
+const STATEMENTS = {
+  ...DATABASES,
+  lead: "The queries that each service made, with ? for their values.",
+  noun: "statement",
+  groupBy: "statement",
+  names: [
+    {
+      title: "Statement",
+      kind: "wide",
+      cell: (row) => {
+        const text = row.db_statement ?? row.db_operation;
+        return rowName(row, slowestUrl(row, "database"), text, h("span.statement", text), row.db_system);
+      },
+    },
+  ],
+};
+
+const GROUPINGS = { statement: "By statement", operation: "By operation" };
 
 /** @type {Insight<QueueRow>} */
 const QUEUES = {
@@ -98,6 +135,7 @@ const QUEUES = {
   spans: "Calls",
   attribute: "messaging.system",
   failed: "messaging_failed",
+  spanType: "messaging",
   names: [
     {
       title: "Queue or topic",
@@ -105,6 +143,7 @@ const QUEUES = {
       cell: (row) =>
         rowName(
           row,
+          slowestUrl(row, "messaging"),
           row.messaging_destination,
           row.messaging_destination,
           row.messaging_system,
@@ -121,18 +160,33 @@ const QUEUES = {
   ],
 };
 
+/** @type {Column<InsightRow>} */
+const TOTAL = {
+  title: "Total",
+  hint: "Their durations, added up",
+  width: "var(--figure-width)",
+  kind: "number",
+  cell: (row) => took(row.total_ms),
+};
+
 export const httpPage = insightPage(HTTP);
-export const databasesPage = insightPage(DATABASES);
+/** @param {PageRequest} visit */
+export const databasesPage = (visit) =>
+  insightPage(visit.params.group_by === "operation" ? DATABASES : STATEMENTS)(visit);
 export const messagingPage = insightPage(QUEUES);
 
 /** @template {InsightRow} T @param {Insight<T>} insight @returns {(visit: PageRequest) => Child} */
-function insightPage({ path, title, lead, noun, spans, attribute, failed, names }) {
-  /** @param {"p50" | "p95" | "p99"} rank @returns {Column<InsightRow>} */
+function insightPage({ path, title, lead, noun, spans, attribute, failed, spanType, names, groupBy }) {
+  /** @param {"p50" | "p95" | "p99" | "max"} rank @returns {Column<InsightRow>} */
   const percentile = (rank) => ({
-    title: rank,
+    title: rank === "max" ? "Max" : rank,
+    hint: `It opens the ${spans.toLowerCase()} that took at least this long`,
     width: "var(--figure-width)",
     kind: "number",
-    cell: (row) => took(row[`${rank}_ms`]),
+    cell: (row) => {
+      const ms = row[`${rank}_ms`];
+      return h("a.plain-link", { href: slowestUrl(row, spanType, durationFilter(ms)) }, took(ms));
+    },
   });
   /** @type {Column<T>[]} */
   const columns = [
@@ -143,6 +197,7 @@ function insightPage({ path, title, lead, noun, spans, attribute, failed, names 
     percentile("p50"),
     percentile("p95"),
     percentile("p99"),
+    ...(groupBy ? [percentile("max"), TOTAL] : []),
     LAST_SEEN,
   ];
 
@@ -156,11 +211,22 @@ function insightPage({ path, title, lead, noun, spans, attribute, failed, names 
     if (stored) return [partialRangeWarning(report), nothingFound(stored, `${noun}s`, source)];
     return [
       partialRangeWarning(report),
-      rows.some((row) => row.high_cardinality) &&
+      // A large program does have hundreds of statements.
+      groupBy !== "statement" &&
+        rows.some((row) => row.high_cardinality) &&
         warning(
           `A service has over 100 ${noun}s. Their names probably contain IDs, which splits their figures.`,
         ),
-      rowsHead(rows.length, all, noun, sort),
+      groupBy
+        ? rowsHead(
+            rows.length,
+            all,
+            noun,
+            sort,
+            SORTS_BY_TIME,
+            choices("Grouping", "group_by", GROUPINGS, groupBy, "statement"),
+          )
+        : rowsHead(rows.length, all, noun, sort),
       clickableTable(title, columns, rows),
       h(
         "p.footnote",
@@ -172,12 +238,27 @@ function insightPage({ path, title, lead, noun, spans, attribute, failed, names 
 
   return ({ params: { sort = DEFAULT_SORT }, signal }) => {
     async function load() {
-      const report = await get(path, { ...apiFilters(), sort }, signal);
+      const report = await get(path, { ...apiFilters(), sort, group_by: groupBy }, signal);
       return { report, stored: report.rows.length ? null : await anyTrace(signal) };
     }
-    const view = { title, lead: `${lead} Every row opens the traces behind it.` };
+    const view = { title, lead: `${lead} Every row opens its slowest ${spans.toLowerCase()}.` };
     return explorer(view, signal, load, (data) => draw(data, sort));
   };
+}
+
+/**
+ * Returns the address of a row's traces, ordered by their slowest span in that row.
+ * @param {InsightRow} row @param {string} spanType @param {string} [atLeast]
+ */
+function slowestUrl(row, spanType, atLeast) {
+  // A duration that was chosen for another type of span would now apply to this one.
+  const { span_type: chosen = spanType, min_span_duration: min, max_span_duration: max } = chosenFilters();
+  return tracesUrl(row.filters, {
+    span_type: spanType,
+    sort: "span_duration",
+    min_span_duration: atLeast ?? (chosen === spanType ? min : null),
+    max_span_duration: chosen === spanType ? max : null,
+  });
 }
 
 /** @param {string} text @param {string} meaning */

@@ -9,6 +9,7 @@ import { count, duration, number } from "../parts/format.js";
 import { anyTrace, nothingFound } from "./empty.js";
 import {
   partialRangeWarning,
+  durationFilter,
   errorsColumn,
   LAST_SEEN,
   clickableTable,
@@ -110,7 +111,7 @@ function columns(start, end) {
     cell: (row) => {
       const ms = row[`${rank}_ms`];
       if (ms === null) return took(ms);
-      const url = tracesUrl(row.filters, { min_duration: `${ms.toFixed(6).replace(/\.?0+$/, "")}ms` });
+      const url = tracesUrl(row.filters, { min_duration: durationFilter(ms), sort: "duration" });
       return h("a.plain-link", { href: url }, took(ms));
     },
   });
@@ -118,7 +119,13 @@ function columns(start, end) {
     {
       title: "Operation",
       kind: "wide",
-      cell: (row) => rowName(row, row.operation, withMethod(row.operation, METHOD.exec(row.operation)?.[0])),
+      cell: (row) =>
+        rowName(
+          row,
+          tracesUrl(row.filters),
+          row.operation,
+          withMethod(row.operation, METHOD.exec(row.operation)?.[0]),
+        ),
     },
     {
       title: "Over time",

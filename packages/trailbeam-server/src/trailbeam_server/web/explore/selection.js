@@ -47,6 +47,12 @@ export const TITLES = {
   messaging_failed: "Messaging failed",
   caller: "Link from",
   callee: "Link to",
+  callee_address: "Or unanswered at",
+  link_failed: "Call failed",
+  db_statement: "Statement",
+  min_span_duration: "Span at least",
+  max_span_duration: "Span at most",
+  span_type: "Span measured",
 };
 
 /**

@@ -11,6 +11,10 @@ def _notes(trace: Json) -> list[Piece]:
     facts = [f"{trace['name']} in {trace['service']}", " ".join(few_tags_of(trace))]
     if code := trace.get("http_status_code"):
         facts.insert(1, f"HTTP {code}")
+    if matched := trace.get("matched_span"):
+        facts.insert(
+            0, f"{milliseconds(matched['duration_ms'])} for {matched['name']} in {matched['service']}"
+        )
     failed = f", {trace['error_count']:,} failed" if trace["error_count"] else ""
     facts.append(count(trace["span_count"], "span") + failed)
     return [("; ".join(filter(None, facts)), "dim"), (" ".join(trace["display"].get("gaps", ())), "finding")]
@@ -42,6 +46,12 @@ def print_traces(answer: Json, by_tag: bool) -> None:
         Console().paragraph(nothing)
     if answer["more"]:
         remark(MORE)
+    remark_on_order(answer)
+
+
+def remark_on_order(answer: Json) -> None:
+    if since := answer.get("counted_from"):
+        remark(f"The range holds too many traces to sort, so these are the slowest since {since[:19]}Z.")
 
 
 def _errors(row: Json) -> str:

@@ -1,0 +1,60 @@
+"""Reads what a client span asked for: its database statement, or the address that it called."""
+
+import re
+from typing import Any
+
+from msgspec import Struct, field, msgpack
+
+from .conventions import label
+from .span import Span
+from .statements import MAX_QUERY, statement_of
+
+# `urlsplit` refuses a URL whose password has become `[redacted]`.
+_URL = re.compile(r"\w+://(?:[^/?#]*@)?(?P<host>\[[^]/]*]|[^:/?#[]+)(?::(?P<port>[0-9]+))?")
+
+
+class _Attributes(Struct, gc=False):
+    """The attributes that are read here. The decoder skips the others."""
+
+    query: Any = field(default=None, name="db.query.text")
+    old_query: Any = field(default=None, name="db.statement")
+    summary: Any = field(default=None, name="db.query.summary")
+    url: Any = field(default=None, name="url.full")
+    old_url: Any = field(default=None, name="http.url")
+    host: Any = field(default=None, name="server.address")
+    old_host: Any = field(default=None, name="net.peer.name")
+    port: Any = field(default=None, name="server.port")
+    old_port: Any = field(default=None, name="net.peer.port")
+
+
+class _Detail(Struct, array_like=True, gc=False):
+    attributes: _Attributes = field(default_factory=_Attributes)
+
+
+_decode = msgpack.Decoder(_Detail).decode
+
+
+def statement_in(span: Span) -> str | None:
+    """Returns a database span's statement, or else its summary or name. None for any other span."""
+    if span.database is None:
+        return None
+    found = _decode(span.detail).attributes
+    query = str(found.query or found.old_query or "")[:MAX_QUERY]
+    return statement_of(span.database.system, query) or label(found.summary or "") or span.name
+
+
+def address_in(span: Span) -> str | None:
+    """Returns the `host:port` that a client span called, unless that is a database or a broker."""
+    if span.kind != "client" or span.database or span.messaging:
+        return None
+    found = _decode(span.detail).attributes
+    # The URL comes first, because Node.js records the port by itself only once it has connected.
+    if url := _URL.match(str(found.url or found.old_url or "")):
+        host, port = url["host"].strip("[]"), url["port"]
+    else:
+        host, port = found.host or found.old_host, found.port or found.old_port
+    if not (host := label(host or "").lower()):
+        return None
+    host = f"[{host}]" if host.count(":") > 1 else host
+    # A comma separates the addresses in a filter.
+    return label(host if str(port) in ("None", "80", "443") else f"{host}:{port}").replace(",", ";")
