@@ -44,5 +44,8 @@ class MemoryMessageLookup:
         ]
         return min(len(done), limit)
 
+    def erased_until(self):
+        return 0
+
     def digests(self, message_ids):
         return {id_: self._digests[id_] for id_ in message_ids if id_ in self._digests}

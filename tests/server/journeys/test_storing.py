@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import event
 
 from tests.support.commands import run
-from tests.support.journeys import copy, enveloped, journey_in, order, polled, published, subscribed
+from tests.support.journeys import copy, enveloped, journey_in, order, polled, published, shape, subscribed
 from tests.support.otlp import as_json, as_protobuf, spans_in
 from tests.support.steps import at, body, offset, receive
 from tests.support.stores import put, rows_of, swept
@@ -70,10 +70,9 @@ def test_a_copy_that_was_erased_is_not_taken_for_one_that_never_arrived(store):
     swept(store, Policy(healthy=HOUR), at(7200))
     store.rebuild()
     journey = journey_in(store, "sns", now=7200)
-    assert (journey.work_status, ["erased" in node.reason for node in journey.nodes[1:]]) == (
-        "unknown",
-        [True] * 2,
-    )
+    assert journey.answer.endswith(": went through once on billing and mail; details erased.")
+    assert shape(journey)[1:] == [(1, "mail", "body", "done"), (1, "billing", "envelope", "done")]
+    assert not any(node.has_timeline for node in journey.nodes)
     with store.read(["default"], now=at(7200)) as reader:
         assert reader.problems().problems == []
 

@@ -21,6 +21,8 @@ from trailbeam_server.store import StoreError, migrations, schema
 from trailbeam_server.store.messages.copy_clues import CopyClues
 from trailbeam_server.store.messages.tombstones import Tombstone
 from trailbeam_server.store.packing import unpack_steps
+from trailbeam_server.store.receipts.rows import StoredReceipt
+from trailbeam_server.store.traces.kept_tags import KeptTag
 from trailbeam_server.timeline.findings import RULES_REVISION
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
@@ -48,6 +50,8 @@ PACKED = (
     Head,
     Flows,
     Outbox,
+    StoredReceipt,
+    KeptTag,
 )
 
 

@@ -19,6 +19,8 @@ def test_a_bulk_delete_finds_each_row_by_its_whole_key(tmp_path, rows):
             schema.buckets,
             schema.publishes,
             schema.publish_links,
+            schema.receipts,
+            schema.receipt_links,
         ):
             key = [f"{column.name}=?" for column in table.primary_key]
             plan = connection.execute(

@@ -135,5 +135,5 @@ def test_a_message_that_grew_after_it_was_chosen_is_left_whole(store):
     put(store, receive(1.5, "again", 2))
     before = rows_of(store)
     with store.database.writing() as tx:
-        assert erase_messages(tx, "default", [chosen], time.time_ns()) == []
+        assert erase_messages(tx, "default", [chosen], time.time_ns(), {}) == []
     assert rows_of(store) == before

@@ -135,7 +135,7 @@ def test_counts_statuses_unjoined_deletes_and_uptime_go_too(store):
         assert reader.losses(0), "a loss explains messages that were on their queue for days after"
     sweep(store, 20 * DAY, retain="1d")
     left = {name for name, rows in rows_of(store).items() if rows}
-    assert left <= {"queues", "filter_keys", "totals", "horizons", "uptime"}
+    assert left <= {"queues", "filter_keys", "totals", "horizons", "erasures", "uptime"}
     with reading(store) as reader:
         assert reader.downtime == [(at(30), at(40))]
 

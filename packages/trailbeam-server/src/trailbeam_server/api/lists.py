@@ -22,7 +22,7 @@ from . import csv_tables
 from .endpoint import Caller, Endpoint
 from .errors import ApiError
 from .parameters import Format, Parameters, check_range
-from .searching import TagHashes, search
+from .searching import TagHashes, search, with_receipts
 
 
 class Paging(Parameters, kw_only=True, frozen=True):
@@ -124,6 +124,7 @@ def _query(
     if typed := given.get("q") or given.get("tag_value"):
         key = given.get("tag_key")
         match = search(caller, reader, params.tag_hash, typed, key, None if "q" in given else "tag")
+        match = with_receipts(match, reader)
     try:
         query = query_of(defaults | given, match)
     except ValueError as error:

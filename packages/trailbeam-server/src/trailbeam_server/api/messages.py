@@ -13,7 +13,9 @@ from trailbeam_server.search.pasted import id_readings
 from trailbeam_server.store import MAX_READ_STEPS, Reader
 from trailbeam_server.timeline.findings import CODES
 from trailbeam_server.timeline.model.publish import Publish
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
+from trailbeam_server.timeline.response.receipts import timeline_of_receipt
 from trailbeam_server.timeline.response.summary import summary_of
 from trailbeam_server.timeline.response.view import Timeline, timeline_of
 
@@ -55,11 +57,19 @@ def timeline(caller: Caller, params: OneMessage) -> Timeline:
     """What happened to one message, in proven order, and why."""
     with caller.read(params.lambda_timeout_s) as reader:
         team, message_id = _locate(reader, params.id)
+        if receipt := _receipt(reader, team, message_id):
+            return timeline_of_receipt(receipt, team)
         steps = _all_steps(reader, team, message_id)
         found = timeline_of(message_id, steps, reader.context(team), params.from_event)
         link_traces(found, steps, reader, team)
         add_origin(found, reader.records(team))
     return found
+
+
+def _receipt(reader: Reader, team: str, message_id: str) -> Receipt | None:
+    """Returns a message's receipt, if that is all that is left of it."""
+    found = reader.receipts(team).by_id([message_id])
+    return found[0] if found and not reader.step_count(team, message_id) else None
 
 
 def _all_steps(reader: Reader, team: str, message_id: str) -> list[Step]:
@@ -92,11 +102,14 @@ def export(caller: Caller, params: SomeMessages) -> Export:
             raise ApiError(400, f"these messages have over {MAX_EXPORTED_STEPS:,} spans; export fewer")
         elif count > MAX_EXPORTED_STEPS_OF_ONE:
             raise ApiError(400, f"this message has {count:,} spans; export it in pages, with offset")
-        steps: list[Step | Publish] = [step for message in messages for step in reader.steps(*message, part)]
+        steps: list[Step | Publish | Receipt] = [
+            step for message in messages for step in reader.steps(*message, part)
+        ]
         # `offset` counts a message's own spans, so its pages hold nothing else.
         if params.offset is None:
             origins = (span for message in messages for span in _origin_spans(reader, *message))
             steps += dict.fromkeys(chain(*publishes.values(), origins))
+            steps += filter(None, (_receipt(reader, *message) for message in messages))
     # As dictionaries, spans take five times the memory of their JSON.
     encoded: list[Any] = [
         msgspec.Raw(msgspec.json.encode(resource))
@@ -119,14 +132,17 @@ def _origin_spans(reader: Reader, team: str, message_id: str) -> list[Publish]:
 def _locate(reader: Reader, typed: str) -> tuple[str, str]:
     """Returns the team and the stored ID of the message that a pasted ID means."""
     for message_id in id_readings(typed):
-        teams = reader.teams_with(message_id)
+        teams = reader.teams_with(message_id) or [
+            team for team in reader.teams if reader.receipts(team).by_id([message_id])
+        ]
         if len(teams) > 1:
             raise ApiError(
                 400, f"message ID {message_id!r} is in teams {', '.join(sorted(teams))}; pass team"
             )
         if teams:
             return teams[0], message_id
-    raise ApiError(404, f"no spans for message ID '{typed.strip()}'")
+    erased = f". {sentence.removesuffix('.')}" if (sentence := reader.erased()) else ""
+    raise ApiError(404, f"no spans for message ID '{typed.strip()}'{erased}")
 
 
 ENDPOINTS = [Endpoint("/api/messages/{id}", timeline, lookup=True), Endpoint("/api/export", export)]

@@ -3,13 +3,17 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
+from msgspec import structs
+
 from trailbeam_server.param_types import ParamType
 from trailbeam_server.search.answers import Match
 from trailbeam_server.search.matching import Question
 from trailbeam_server.store import Reader
+from trailbeam_server.timeline.response.receipts import erased_message, sentence_about
 
 from .endpoint import Caller
 
+MAX_RECEIPTS = 100
 MAX_TAG_HASHES = 200
 
 
@@ -44,3 +48,17 @@ def search(
     expects: Literal["tag", "id"] | None,
 ) -> Match:
     return reader.search(Question(typed, tag_key, expects, caller.service.hash_key, dict(hashes)))
+
+
+def with_receipts(match: Match, reader: Reader) -> Match:
+    """Adds the receipts that match, since a list holds only messages that still have their steps."""
+    found = [
+        erased_message(each, team)
+        for team in reader.teams
+        for each in reader.receipts(team).matching(match, MAX_RECEIPTS + 1)
+    ]
+    if not found:
+        return match
+    latest = sorted(found, key=lambda each: (each.last_seen, each.message_id), reverse=True)[:MAX_RECEIPTS]
+    sentences = match.message, sentence_about(latest, more=len(found) > MAX_RECEIPTS)
+    return structs.replace(match, receipts=latest, message=" ".join(filter(None, sentences)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_args
 
 from trailbeam_server.timeline.model.publish import Publish, System
+from trailbeam_server.timeline.model.receipt import OriginLink
 from trailbeam_server.timeline.model.status import ConsumerState, StatusKind
 from trailbeam_server.timeline.model.step import HandlingState, Kind, Operation, Outcome, Result
 from trailbeam_server.timeline.model.times import LATEST, MILLISECOND
@@ -145,6 +146,23 @@ PUBLISH = {
     **{key: attribute for key, attribute in MESSAGE.items() if attribute.field in Publish.__struct_fields__},
 }
 
+# Only an export holds these.
+RECEIPT = {
+    "trailbeam.kind": Attribute("kind", one_of("receipt")),
+    **{
+        key: attribute
+        for key, attribute in MESSAGE.items()
+        if attribute.field
+        in ("schema_version", "message_id", "queue", "region", "account", "via_lambda", "key_id")
+    },
+    "trailbeam.receipt.received_unix_nano": Attribute("received", integer(1, LATEST)),
+    "trailbeam.receipt.send_observed": Attribute("send_observed", flag),
+    "trailbeam.receipt.done": Attribute("done", flag),
+    "trailbeam.receipt.children": Attribute("children", _count),
+    "trailbeam.receipt.origin_id": Attribute("origin_id", _name),
+    "trailbeam.receipt.origin_link": Attribute("origin_link", one_of(*get_args(OriginLink))),
+}
+
 STATUS = {
     "trailbeam.kind": Attribute("kind", one_of(*get_args(StatusKind))),
     **_SHARED,
@@ -171,7 +189,7 @@ def read(table: Mapping[str, Attribute], key: str, value: Callable[[], Any]) -> 
         if attribute := table.get(key):
             checked = attribute.check(value())
             return SKIPPED if checked == "" else (attribute.field, checked)
-        if (table is MESSAGE or table is PUBLISH) and key.startswith(TAG_PREFIX):
+        if (table is MESSAGE or table is PUBLISH or table is RECEIPT) and key.startswith(TAG_PREFIX):
             return "tags", tag_pairs(key.removeprefix(TAG_PREFIX), value())
     except ValueError as error:
         raise RejectedError(f"{key if key in table else 'a tag'} must be {error}") from None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from trailbeam_server.timeline.model.publish import Publish
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.traces.span import IncomingSpan, Log
@@ -22,10 +23,11 @@ class Batch(Struct):
     logs: list[Log] = []
     publishes: list[Publish] = []
     observed: list[Step] = []  # read from `arrivals`, so not counted as records of their own
+    receipts: list[Receipt] = []
 
     @property
     def kept(self) -> tuple[Sequence[object], ...]:
-        return self.steps, self.statuses, self.arrivals, self.logs, self.publishes
+        return self.steps, self.statuses, self.arrivals, self.logs, self.publishes, self.receipts
 
     def reject(self, count: int, error: Exception) -> None:
         self.rejected += count

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .attributes import MESSAGE, PUBLISH, RESOURCE, STATUS, Attribute, Reading
+from .attributes import MESSAGE, PUBLISH, RECEIPT, RESOURCE, STATUS, Attribute, Reading
 
 MAX_REMEMBERED = 20_000
 MAX_REMEMBERED_BYTES = 200
@@ -52,4 +52,4 @@ class MessageDecoder:
     ) -> None:
         self.scopes, self.resource_attributes, self.span = scopes, resource_attributes, span
         self.resource, self.message, self.status = readings(RESOURCE), readings(MESSAGE), readings(STATUS)
-        self.publish = readings(PUBLISH)
+        self.publish, self.receipt = readings(PUBLISH), readings(RECEIPT)

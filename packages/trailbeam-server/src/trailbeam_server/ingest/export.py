@@ -1,15 +1,17 @@
-"""Writes steps and publishes as OTLP JSON. Ingesting that JSON gives the same records again."""
+"""Writes steps, publishes and receipts as OTLP JSON. Ingesting that JSON gives the same records again."""
 
 from collections.abc import Iterable
+from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct, structs
 
 from trailbeam_server.timeline.model.publish import Publish
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
 
-from .attributes import MESSAGE, PUBLISH, RESOURCE, TAG_PREFIX
-from .request import MESSAGE_SCOPE, PUBLISH_SCOPE
+from .attributes import MESSAGE, PUBLISH, RECEIPT, RESOURCE, TAG_PREFIX
+from .request import MESSAGE_SCOPE, PUBLISH_SCOPE, RECEIPT_SCOPE
 
 Json = dict[str, Any]
 
@@ -32,9 +34,12 @@ class Export(Struct, rename="camel"):
     resource_spans: list[Json]
 
 
-def export_of(records: Iterable[Step | Publish]) -> Export:
+def export_of(records: Iterable[Step | Publish | Receipt]) -> Export:
     spans: dict[tuple[str | None, str | None, str], list[Json]] = {}
     for record in records:
+        if isinstance(record, Receipt):
+            spans.setdefault((None, None, RECEIPT_SCOPE), []).append(_receipt_span(record))
+            continue
         scope = MESSAGE_SCOPE if isinstance(record, Step) else PUBLISH_SCOPE
         spans.setdefault((record.service_name, record.service_version, scope), []).append(_span(record))
     return Export([resource_spans(*key, some) for key, some in spans.items()])
@@ -72,6 +77,25 @@ def _span(record: Step | Publish) -> Json:
         "kind": _SPAN_KINDS[kind],
         "startTimeUnixNano": str(start or 0),
         "endTimeUnixNano": str(record.end),
+        "attributes": key_values(attributes),
+    }
+
+
+def _receipt_span(receipt: Receipt) -> Json:
+    name, region, account = receipt.queue
+    fields = structs.asdict(receipt) | {"queue": name, "region": region, "account": account}
+    fields |= {"kind": "receipt", "schema_version": 3, "via_lambda": receipt.via_lambda and "lambda"}
+    attributes: Json = {key: fields[field] for key, (field, _) in RECEIPT.items() if fields[field]}
+    for key, value in receipt.tags:
+        attributes.setdefault(TAG_PREFIX + key, []).append(value)
+    ids = blake2b(receipt.message_id.encode(), digest_size=24).hexdigest()
+    return {
+        "traceId": ids[:32],
+        "spanId": ids[32:],
+        "name": f"receipt {name}",
+        "kind": 1,
+        "startTimeUnixNano": str(receipt.first_seen),
+        "endTimeUnixNano": str(receipt.last_seen),
         "attributes": key_values(attributes),
     }
 

@@ -3,17 +3,18 @@
 from typing import Any
 
 from trailbeam_server.timeline.model.publish import Publish
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import BY_HANDLE_KINDS, Queue, Step
 from trailbeam_server.timeline.model.times import LATEST
 
-from .attributes import MESSAGE, PUBLISH, UNUSED
+from .attributes import MESSAGE, PUBLISH, RECEIPT, UNUSED
 from .decoder import Encoded, MessageDecoder, Readings, SpanParts
 from .limits import MAX_SPAN_BYTES, MAX_TAG_VALUES, RejectedError
 
 Fields = dict[str, Any]
 
-_KEYS = {attribute.field: key for table in (MESSAGE, PUBLISH) for key, attribute in table.items()}
+_KEYS = {attribute.field: key for table in (MESSAGE, PUBLISH, RECEIPT) for key, attribute in table.items()}
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
 
@@ -98,6 +99,20 @@ def status_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> S
     start, end = sorted((start or end, end))
     fields["queue"] = queue if queue.name else None
     return Status(trace_id=trace_id, span_id=span_id, start=start, end=end, **fields)
+
+
+def receipt_of(encoded: Encoded, resource: Fields, encoding: MessageDecoder) -> Receipt:
+    (*_, start, end, attributes), fields = _decode(encoded, resource, encoding, encoding.receipt)
+    for field in ("message_id", "queue", "received"):
+        if field not in fields:
+            raise _missing(field, "on a receipt")
+    if ("origin_id" in fields) != ("origin_link" in fields):
+        raise RejectedError("trailbeam.receipt.origin_id and origin_link need each other")
+    readings = map(encoding.receipt.__getitem__, attributes)
+    fields["tags"] = tuple(sorted({tag for field, pairs in readings if field == "tags" for tag in pairs}))
+    fields["queue"] = Queue(fields["queue"], fields.get("region", ""), fields.get("account", ""))
+    own = {name: fields[name] for name in Receipt.__struct_fields__ if name in fields}
+    return Receipt(first_seen=start or end, last_seen=end, **own)
 
 
 def _decode(

@@ -11,12 +11,13 @@ from .decoder import Encoded, MessageDecoder
 from .limits import MAX_BYTES, MalformedError, RejectedError, too_many_bytes
 from .protobuf import PROTOBUF
 from .protobuf_fast_path import records_alike
-from .records import Fields, publish_of, resource_of, status_of, step_of
+from .records import Fields, publish_of, receipt_of, resource_of, status_of, step_of
 from .traces.calls import CALLS_SCOPE
 from .traces.decoding import TraceBatchBuilder
 
 MESSAGE_SCOPE = "trailbeam"
 PUBLISH_SCOPE = "trailbeam.publish"
+RECEIPT_SCOPE = "trailbeam.receipt"
 STATUS_SCOPE = "trailbeam.status"
 COMPRESSIONS = ("gzip", "deflate")
 
@@ -45,6 +46,7 @@ def batch_of(body: bytes, encoding: MessageDecoder, keep_traces: bool = False) -
     routes: dict[str, tuple[list[Any], Callable[[Encoded, Fields, MessageDecoder], Any]]] = {
         MESSAGE_SCOPE: (batch.steps, step_of),
         PUBLISH_SCOPE: (batch.publishes, publish_of),
+        RECEIPT_SCOPE: (batch.receipts, receipt_of),
         STATUS_SCOPE: (batch.statuses, status_of),
     }
     # One resource may have many scopes, and must not be read again for each.
@@ -67,7 +69,7 @@ def batch_of(body: bytes, encoding: MessageDecoder, keep_traces: bool = False) -
         if isinstance(resource, RejectedError):
             batch.reject(len(spans), resource)
             continue
-        if encoding is PROTOBUF and scope != STATUS_SCOPE:
+        if encoding is PROTOBUF and scope in (MESSAGE_SCOPE, PUBLISH_SCOPE):
             decoded, spans = records_alike(spans, resource, record_of)
             records += decoded
         for span in spans:

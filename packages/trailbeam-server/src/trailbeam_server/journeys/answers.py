@@ -52,6 +52,8 @@ class Node(Struct, kw_only=True):
     tags: list[Tag] = []  # a missing copy has those of its publish
     problem_id: str | None = None  # for /api/problems/{id}
     matched: bool = False  # it has the ID or tag that was asked for
+    details_erased: bool = False  # a healthy message whose steps retention has erased
+    has_timeline: bool = False  # /api/messages/{id} has it
     display: NodeDisplay
 
 

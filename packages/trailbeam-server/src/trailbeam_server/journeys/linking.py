@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trailbeam_server.timeline.model.publish import MAX_COPY_DELAY, MAX_COPY_LEAD
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.bodies import MAX_EQUAL_BODIES, equal_bodies
 from trailbeam_server.timeline.rules.links import body_link, children_link
@@ -74,6 +75,7 @@ class Linker:
     def _candidates(self, record: Record) -> Iterator[Record]:
         if isinstance(record, PublishRecord):
             yield from self.records.in_envelope(record.id)
+            yield from self.records.erased_copies(record)
             yield from (record.fingerprint and self._with_body(record.fingerprint)) or ()
         else:
             yield from self.records.linked(children_link(record.id))
@@ -96,6 +98,9 @@ class Linker:
                 yield Parent(handled, "sent_while_handling")
         if isinstance(record, PublishRecord):
             return
+        if record.receipt:
+            yield from self._noted_parent(record.receipt)
+            return
         # A redriven copy keeps its envelope, but carries on the dead letter's work.
         if redrive := original_of(record.id, record.digest, self.context):
             for original in self.records.messages([redrive.original_id]):
@@ -107,6 +112,16 @@ class Linker:
             yield from self._by_body_alone(record)
         if record.envelopes:
             yield Parent(self.records.unrecorded_publish(record.envelopes[-1], record), "envelope", delivered)
+
+    def _noted_parent(self, receipt: Receipt) -> Iterator[Parent]:
+        """Yields the parent that retention found when it erased the message."""
+        id_, link = receipt.origin_id, receipt.origin_link
+        if id_ and link == "sent_while_handling":
+            yield from (Parent(handled, link) for handled in self.records.messages([id_]))
+        elif id_ and link:
+            for publish in self.records.publishes([id_]):
+                if link == "envelope" or may_feed(publish, receipt.queue, self.context):
+                    yield Parent(publish, link, is_copy=True)
 
     def _by_body_alone(self, message: MessageRecord) -> Iterator[Parent]:
         """Yields the publish or retried send that made this message, if no other match is as good."""
@@ -177,6 +192,7 @@ class Linker:
         return (
             isinstance(message, MessageRecord)
             and message.call is None
+            and message.receipt is None
             and not (publish.call and publish.call.result == "error" and (publish.call.attempts or 1) == 1)
             and publish.began - MAX_COPY_LEAD <= message.time <= publish.time + MAX_COPY_DELAY
             and not any(each.topic.system == publish.destination.system for each in message.envelopes)

@@ -69,6 +69,13 @@ class MissingCopy:
             return Verdict(
                 "no_copy", f"A copy on {self._name} has been erased by retention or `trailbeam forget`."
             )
+        # Only a recorded publish keeps a note of its erased copies.
+        if self._publish.call is None and self._publish.time <= self._linker.records.lookup.erased_until:
+            return Verdict(
+                "no_copy",
+                f"No copy is stored on {self._name}. Retention or `trailbeam forget` has erased messages of "
+                "that time, which may include it.",
+            )
         if text := self._not_observable():
             return Verdict("not_observable", text)
         why = self.why_waiting()

@@ -7,9 +7,16 @@ from trailbeam_server.timeline.findings import Cause, problem_id
 from trailbeam_server.timeline.findings.definition import Certainty
 from trailbeam_server.timeline.findings.phrases import WORK_STATUS, capitalized, counted, listed, times
 from trailbeam_server.timeline.model.publish import Topic
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.labels import WORK_STATUSES, Display
+from trailbeam_server.timeline.response.receipts import (
+    WENT_THROUGH,
+    display_of,
+    what_is_known,
+    work_status_of,
+)
 from trailbeam_server.timeline.response.status_display import reports_outcomes
 from trailbeam_server.timeline.response.summary import Summary, Tag, summary_of
 from trailbeam_server.timeline.rules.work import WORST_FIRST, WorkStatus, work_of
@@ -145,11 +152,30 @@ class _Builder:
             service_name=record.call.service_name if record.call else None,
             tags=_tags(record.tags),
             matched=branch.matched,
+            has_timeline=isinstance(record, MessageRecord) and self._walk.records.has_timeline(record),
             display=NodeDisplay(label.label, label.tone, title, detail, link),
             **fields,
         )
 
+    def _erased(self, branch: Branch, receipt: Receipt) -> Entry:
+        status, display = self._status(branch), display_of(receipt)
+        reason = f"It {WENT_THROUGH}. {what_is_known(receipt)}"
+        if unseen := _erased_children(branch, receipt):
+            reason += f" Its handler sent {counted(unseen, 'message')} that can no longer be followed."
+        node = self._node(
+            branch,
+            display if status == "done" else Display(display.label, "plain"),
+            f"Message on {receipt.queue.name}",
+            display.detail,
+            work_status=status,
+            reason=reason,
+            details_erased=True,
+        )
+        return Entry(node, "went through once on" if status == "done" else "outcome unknown on")
+
     def _message(self, branch: Branch, message: MessageRecord) -> Entry:
+        if message.receipt:
+            return self._erased(branch, message.receipt)
         summary = summary_of(message.id, message.digest, self._context)
         status, display, failures = summary.work_status, summary.display, message.digest.failure_times
         only_deleted = status == "done" and not summary.continued_as and not reports_outcomes(message.digest)
@@ -247,10 +273,22 @@ class _Builder:
                 else "unknown"
             )
         if isinstance(record, MessageRecord):
+            if receipt := record.receipt:
+                return "unknown" if _erased_children(branch, receipt) else work_status_of(receipt)
             return work_of(record.id, record.digest, self._context).status
         statuses = [WORK_STATUS_OF[each.reason] for _, each in branch.missing if not each.left_aside]
         statuses += map(self._status, copies)
         return worst(statuses if branch.complete else [*statuses, "unknown"])
+
+
+def _erased_children(branch: Branch, receipt: Receipt) -> int:
+    """Counts the messages that its handler sent and the journey lacks. Their work may have failed since."""
+    shown = sum(
+        isinstance(each.record, MessageRecord)
+        and bool(each.parent and each.parent.link == "sent_while_handling")
+        for each in branch.children
+    )
+    return max(0, receipt.children - shown)
 
 
 def _place(destination: Queue | Topic) -> dict[str, Any]:

@@ -6,16 +6,22 @@ from functools import cached_property
 from typing import Protocol
 
 from trailbeam_server.timeline.model.publish import Publish, Topic
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import LATEST
+from trailbeam_server.timeline.rules.business_tags import Tags, business_tags
 from trailbeam_server.timeline.rules.digest import Digest
-from trailbeam_server.timeline.rules.envelopes import EVENT_TAG, SNS_TAG, Envelope, envelopes_of
-from trailbeam_server.timeline.rules.retries import TASK_ID_TAGS
+from trailbeam_server.timeline.rules.envelopes import Envelope, envelopes_of
 
-Tags = frozenset[tuple[str, str]]
 
-# The SDKs add these tags by themselves. They differ from one hop of an order to the next.
-_BUILT_IN_TAGS = {SNS_TAG, EVENT_TAG, *TASK_ID_TAGS}
+class ReceiptLookup(Protocol):
+    """Finds one team's receipts."""
+
+    def by_id(self, ids: Collection[str]) -> list[Receipt]:
+        """Returns the receipts of these messages. Unknown IDs are left out."""
+
+    def linked(self, link: str, limit: int) -> list[str]:
+        """Returns the message IDs of the latest receipts with this tag's link."""
 
 
 class PublishLookup(Protocol):
@@ -50,6 +56,18 @@ class MessageRecord:
 
     id: str
     digest: Digest
+    receipt: Receipt | None = None  # set if nothing else is left. The digest then has no steps
+
+    @classmethod
+    def erased(cls, receipt: Receipt) -> "MessageRecord":
+        name, region, account = receipt.queue
+        digest = Digest(
+            earliest=(receipt.first_seen, name),
+            last_seen=receipt.last_seen,
+            queues={name: (region, account)},
+            tags=set(receipt.tags),
+        )
+        return cls(receipt.message_id, digest, receipt)
 
     @cached_property
     def destination(self) -> Queue:
@@ -79,7 +97,7 @@ class MessageRecord:
 
     @cached_property
     def business_tags(self) -> Tags:
-        return frozenset(tag for tag in self.tags if tag[0] not in _BUILT_IN_TAGS)
+        return business_tags(self.tags)
 
     @cached_property
     def envelopes(self) -> list[Envelope]:
@@ -114,7 +132,7 @@ class PublishRecord:
 
     @cached_property
     def business_tags(self) -> Tags:
-        return frozenset(tag for tag in self.tags if tag[0] not in _BUILT_IN_TAGS)
+        return business_tags(self.tags)
 
     def erased_on(self, queue: Queue) -> bool:
         """Whether a copy on this queue was recorded, and has been erased."""

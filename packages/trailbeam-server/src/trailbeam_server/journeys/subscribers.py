@@ -32,9 +32,6 @@ class Subscribers:
         """Returns the subscribers that show no copy of this publish, by name."""
         if publish.failed or not publish.destination.name:
             return []
-        # Only a recorded publish keeps a note of its erased copies.
-        if publish.call is None and publish.time <= self._records.lookup.erased_until:
-            return []
         found = list(synced_subscribers(publish, self._records.context))
         found += [
             each for each in self._learned(publish) if not any(each.queue.may_be(o.queue) for o in found)
@@ -65,6 +62,7 @@ class Subscribers:
         reached = self._reached[publish.destination]
         for copy in self._linker.copies_of(publish):
             enveloped = any(each.id == publish.id for each in copy.envelopes)
+            enveloped |= copy.receipt is not None and copy.receipt.origin_link == "envelope"
             reached.setdefault(copy.destination, []).append((publish.time, not enveloped))
         for queue in publish.call.erased_on if publish.call else ():
             reached.setdefault(queue, []).append((publish.time, False))

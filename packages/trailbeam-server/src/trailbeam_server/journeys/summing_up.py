@@ -21,12 +21,21 @@ def journey_of(entries: Sequence[Entry], truncated: bool, caveats: list[Caveat])
         only_deleted = any(each.only_deleted for each in entries)
         display = Display("Deleted" if only_deleted else display.label, "warn" if caveats else display.tone)
     clauses = _outcomes(entries)
+    erased = [each.node for each in entries if each.node.details_erased]
+    if erased:
+        clauses.append("details erased")
+        # A receipt does not say whether its consumer reported an outcome, or only deleted it.
+        if status == "done":
+            display = Display("Went through", display.tone)
     if truncated:
         clauses.append(f"only {len(entries):,} of its nodes were examined")
     if caveats:
         clauses.append("some records may be missing")
+    beginning = _beginning(entries)
+    if erased and len(entries) == 1 and status == "done":
+        beginning, clauses[0] = "", f"1 message on {erased[0].destination} went through once"
     return Journey(
-        answer=f"{capitalized(_beginning(entries))}{'; '.join(clauses)}.",
+        answer=f"{capitalized(beginning)}{'; '.join(clauses)}.",
         work_status=status,
         display=display,
         caveats=caveats,

@@ -46,8 +46,11 @@ class Index(Protocol):
     def keys_of(self, values: Collection[str]) -> tuple[set[str], bool]:
         """Returns the keys that the latest records have for these values, and whether all were read."""
 
+    def erased(self) -> str | None:
+        """Returns a sentence on what has been erased, if anything has."""
+
     def named(self, id_: str) -> Named | None:
-        """Returns the message with this ID, or else the publish with it and its copies."""
+        """Returns the message or receipt with this ID, or else the publish with it and its copies."""
 
     def in_trace(self, trace_id: bytes) -> Named | None:
         """Returns what was sent, published or handled in this trace."""
@@ -201,7 +204,7 @@ class _Search:
         )
 
     def _advice(self) -> list[str]:
-        advice = []
+        advice = [erased] if (erased := self._index.erased()) else []
         if self._under_other_keys:
             others = printable(listed(list(self._under_other_keys)))
             advice.append(f"That value is recorded under another key: {others}. Search for the value alone.")

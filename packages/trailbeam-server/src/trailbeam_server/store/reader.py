@@ -31,11 +31,13 @@ from .problems.evaluation import RecentEvaluations, read_problems
 from .publishes.journeys import read_journey, records_of
 from .publishes.lookup import StoredPublishes
 from .queries.caveats import find_caveats
+from .queries.erasures import describe_erasures
 from .queries.lists import list_messages
 from .queries.queue_reports import report_queues
 from .queries.repeated_work import repeated_work
 from .queries.search_index import SearchIndex
 from .queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, decode_status
+from .receipts.lookup import StoredReceipts
 from .reports import Loss, Outage, QueuesReport, Totals
 from .schema import messages, status_records, tokens, totals
 from .traces import ranges
@@ -107,6 +109,13 @@ class Reader(Snapshot):
 
     def publishes(self, team: str) -> StoredPublishes:
         return StoredPublishes(self, team)
+
+    def receipts(self, team: str) -> StoredReceipts:
+        return StoredReceipts(self.connection, team)
+
+    def erased(self) -> str | None:
+        """Returns a sentence on what has been erased, if anything has."""
+        return describe_erasures(self.connection, self.teams)
 
     def queues(
         self,

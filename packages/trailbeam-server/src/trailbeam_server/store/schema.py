@@ -232,6 +232,50 @@ horizons = Table(
     Column("time", BigInteger, nullable=False),
 )
 
+# What retention has erased under each period, and up to when.
+erasures = Table(
+    "erasures",
+    metadata,
+    _team(),
+    Column("what", Name, primary_key=True),
+    Column("period", BigInteger, primary_key=True),
+    Column("queue", Name, primary_key=True),
+    Column("until", BigInteger, nullable=False),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    _team(),
+    Column("packed_id", LargeBinary, primary_key=True),
+    Column("kept_from_s", BigInteger, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("receipts_by_age", "kept_from_s"),
+    sqlite_with_rowid=False,
+    info={"distributed_by": "packed_id"},
+)
+
+receipt_links = Table(
+    "receipt_links",
+    metadata,
+    _team(),
+    Column("link_id", BigInteger, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("packed_id", LargeBinary, primary_key=True),
+    sqlite_with_rowid=False,
+    info={"distributed_by": "link_id"},
+)
+
+# The names of receipts' queues. A receipt outlasts every other record of its queue.
+receipt_queues = Table(
+    "receipt_queues",
+    metadata,
+    _team(),
+    Column("queue_id", BigInteger, primary_key=True),
+    Column("kept_from_s", BigInteger, nullable=False),  # no earlier than that of any of its receipts
+    Column("body", LargeBinary, nullable=False),
+)
+
 # One row for each trace, with all that lists and statistics read. The rest of a trace is on its shard.
 traces = Table(
     "traces",
@@ -311,6 +355,18 @@ trace_links = Table(
     Column("detail", Name, primary_key=True),
     sqlite_with_rowid=False,
     info={"distributed_by": "link_id"},
+)
+
+# Tags by which `forget` must find a trace or its logs, and that no stored record has any more.
+trace_tags = Table(
+    "trace_tags",
+    metadata,
+    _team(),
+    Column("trace_id", LargeBinary, primary_key=True),
+    Column("tag_id", BigInteger, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+    info={"distributed_by": "trace_id"},
 )
 
 ignored_problems = Table(

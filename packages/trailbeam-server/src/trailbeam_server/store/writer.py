@@ -14,12 +14,15 @@ from msgspec.structs import replace
 
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.timeline.model.arrival import arrived_statuses, arrived_steps
+from trailbeam_server.timeline.model.step import Step
 
 from .database import ConflictError, Database, Transaction
 from .errors import UnavailableError
 from .messages.recording import Recording
 from .publishes.recording import record_publishes
+from .receipts.recording import record_receipts
 from .traces.growing import GrowingTrace, TraceCache
+from .traces.kept_tags import leave_tags
 from .traces.recording import TraceRecording
 
 # More waiting records than this are refused, so that overload slows the senders and memory stays flat.
@@ -216,7 +219,10 @@ def _record(
             [arrival for batch in batches for arrival in batch.arrivals],
             [log for batch in batches for log in batch.logs],
         )
-        repeats.update(map(id, chain(recording.repeats, republished, traces.repeats)))
+        imported = record_receipts(tx, team, [each for batch in batches for each in batch.receipts])
+        # Among these are the late steps of erased messages, which may be the only ones to have a tag.
+        leave_tags(tx, team, [[each] for each in recording.repeats if isinstance(each, Step)])
+        repeats.update(map(id, chain(recording.repeats, republished, imported, traces.repeats)))
         recordings.append(recording)
         long.update(traces.long)
     for recording in recordings:

@@ -1,4 +1,4 @@
-"""Links: the index entries that find a trace by tag value, by delivery or by function name."""
+"""Links: the index entries that find a trace by tag value, message, delivery or function name."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,10 @@ Link = tuple[str, str]
 
 def delivery_link(handle: bytes) -> str:
     return f"delivery {handle.hex()}"
+
+
+def message_link(message_id: str) -> str:
+    return f"message {message_id}"
 
 
 def function_link(name: str, status: str) -> str:
@@ -37,7 +41,8 @@ class Links:
             if call := span.call:
                 if not call.open:
                     links.add((function_link(span.name, span.status), ""))
-                for _, handle in call.deliveries:
+                for message_id, handle in call.deliveries:
+                    links.add((message_link(message_id), ""))
                     if handle:
                         rank = len(call.deliveries), -call.depth, call.path
                         best, other = sorted((rank, self._best_calls.get((handle, call.tree), rank)))

@@ -35,7 +35,7 @@ def source(tmp_path):
     others += (publish(0, "sns", tags=(("order", "é"),)),)
     with open_store(str(sqlite_store(tmp_path / "source.db", *tagged, *others))) as store:
         create_token(store, "read", ["default"])
-        swept(store, Policy(healthy=Periods(1)), at(-8000))
+        swept(store, Policy(healthy=Periods(1), receipts=10**15), at(-8000))
         put(store, status("polls", 0))
     return tmp_path / "source.db"
 

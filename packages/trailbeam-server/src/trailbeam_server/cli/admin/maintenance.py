@@ -57,7 +57,7 @@ def forget(
     ] = True,
     db: Db = DEFAULT_DB,
 ) -> None:
-    """Erase every message, publish and trace that has a tag, such as one customer's."""
+    """Erase every message, receipt, publish and trace that has a tag, such as one customer's."""
     pairs = [_parse_tag(typed) for typed in tag]
     hash_key = os.environ.get("TRAILBEAM_HASH_KEY") or None
     teams = sorted({name.strip().lower() for typed in team or () for name in typed.split(",")})
@@ -95,6 +95,7 @@ def _describe(found: Forgotten) -> str:
     text += (
         f" and {found.publishes:,} publish{'' if found.publishes == 1 else 'es'}" if found.publishes else ""
     )
+    text += f" and {count(found.receipts, 'receipt')}" if found.receipts else ""
     text += f" and {count(len(found.traces), 'trace')}" if found.traces else ""
     return text + (f" and {count(found.other_spans, 'span')} of no message" if found.other_spans else "")
 

@@ -5,7 +5,7 @@ import re
 from trailbeam_server import param_types
 from trailbeam_server.store import Periods
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import LATEST, SECOND
 
 _ENTRY = re.compile(r"(?:([^\s=]+) *= *)?(forever|(?:[0-9.]+ *[a-z]+ *?)+?)(?: +|$)", re.IGNORECASE)
 _PERIOD = param_types.seconds(1, 1_000_000_000).parse
@@ -35,6 +35,11 @@ def one_period(typed: str) -> int | None:
     if periods.queues:
         raise ValueError("one period, such as 7d, without a queue")
     return periods.default
+
+
+def receipt_period(typed: str) -> int | None:
+    """Returns None if no period is given, and for `forever` one that never runs out."""
+    return (one_period(typed) or LATEST) if _entries(typed) else None
 
 
 def _entries(typed: str) -> list[tuple[str | None, str]]:

@@ -30,7 +30,7 @@ from trailbeam_server.store import Policy, retaining
 from trailbeam_server.store.tokens import valid_tokens
 from trailbeam_server.timeline.rules.context import Settings
 
-from .periods import one_period, periods_of, unambiguous_periods_of
+from .periods import one_period, periods_of, receipt_period, unambiguous_periods_of
 from .stores import DEFAULT_DB, Db, opened
 
 T = TypeVar("T")
@@ -66,6 +66,10 @@ def serve(
         list[str] | None,
         _flag("retain-healthy", "[QUEUE=]PERIOD", "Erase uneventful messages sooner, and keep their counts."),
     ] = None,
+    retain_receipts: Annotated[
+        str | None,
+        _flag("retain-receipts", "PERIOD", "Keep the ID, queue, times and tags of erased healthy messages."),
+    ] = None,
     retain_values: Annotated[
         str | None, _flag("retain-values", "PERIOD", "Erase captured values sooner than their steps.")
     ] = None,
@@ -99,6 +103,7 @@ def serve(
         _parse_flag("--retain", unambiguous_periods_of, " ".join(retain or ())),
         _parse_flag("--retain-healthy", periods_of, " ".join(retain_healthy or ())),
         _parse_flag("--retain-values", one_period, retain_values or ""),
+        _parse_flag("--retain-receipts", receipt_period, retain_receipts or ""),
     )
     template = _parse_flag("--trace-url", screen.trace_url, trace_url) if trace_url else None
     receivers = _parse_flag("--notify", parse_receivers, " ".join(notify or ()))
@@ -117,7 +122,7 @@ def serve(
             )
             server = create_server(service, tls_cert, tls_key)
             store.keep_uptime()
-            with retaining(store, policy), notifying(store, settings, receivers, link_base):
+            with retaining(store, policy, settings), notifying(store, settings, receivers, link_base):
                 _run(server, listener, "https" if tls_cert else "http")
 
 

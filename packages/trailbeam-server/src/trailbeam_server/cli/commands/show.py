@@ -93,8 +93,9 @@ def print_timeline(console: Console, timeline: Json, everything: bool) -> None:
     _print_heading(console, timeline)
     for finding in timeline["findings"]:
         _print_finding(console, finding)
-    console.line()
-    print_steps(console, timeline, everything)
+    if not timeline["details_erased"]:
+        console.line()
+        print_steps(console, timeline, everything)
     if traces := _trace_rows(timeline):
         _print_traces(console, traces, everything)
     if timeline["related"]:

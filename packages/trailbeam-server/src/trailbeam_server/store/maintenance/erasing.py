@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, delete
 
 from trailbeam_server.timeline.findings import digest_of
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.links import digest_links, step_links
@@ -21,8 +22,9 @@ from ..messages.long_messages import long_steps_of
 from ..messages.recording import LOCK_HANDLES, link_rows
 from ..messages.tombstones import raise_horizon, tombstone_row
 from ..packing import MAX_INLINE_STEPS, unpack_steps
-from ..publishes.erasing import note_erased_copies
+from ..publishes.erased_copies import note_erased_copies
 from ..schema import handles, links, long_deliveries, long_steps, messages, status_records, tombstones
+from ..traces.kept_tags import Record, has_traces, leave_tags, with_copies
 
 # Erasing and ingest take turns, so this must exceed ingest's largest commit for erasing to keep up.
 # Erasing a span is much cheaper than storing it, so this transaction is still the shorter one.
@@ -70,9 +72,12 @@ def rows_for_one_transaction(rows: Iterable[AnyRow], room: int = MAX_STEPS) -> I
 
 
 def erase_messages(
-    tx: Transaction, team: str, chosen: Sequence[EraseCandidate], now: int
+    tx: Transaction, team: str, chosen: Sequence[EraseCandidate], now: int, receipts: dict[str, Receipt]
 ) -> list[EraseCandidate]:
-    """Erases the messages and returns them, leaving out any that has changed since it was chosen."""
+    """Erases the messages and returns them, leaving out any that has changed since it was chosen.
+
+    `receipts` has those of the healthy ones. Each is noted on its publish, and replaced by one that names it.
+    """
     wanted = sorted({handle for each in chosen for handle in each.handles})
     owners = [row[:2] for row in rows_for(tx.connection, LOCK_HANDLES, wanted, team=team)]
     ids = sorted(each.message_id for each in chosen)
@@ -84,6 +89,7 @@ def erase_messages(
     }
     if not same:
         return []
+    traced = _to_trace(tx.connection, team, same.values())
     tx.delete(handles, [(team, handle) for handle, owner in owners if owner in same])
     tx.delete(messages, [(team, id_) for id_ in ids if id_ in same])
     counters, linked, left = Counters(team), [], []
@@ -101,11 +107,29 @@ def erase_messages(
                     delete(table).where(table.c.team == team, table.c.message_id == message_id)
                 )
     tx.delete(links, sorted(linked))
-    note_erased_copies(tx, team, [each.digest for each in same.values()])
+    origins = note_erased_copies(tx, team, {id_: each.digest for id_, each in same.items()}, receipts)
+    for id_ in origins.keys() & receipts.keys():
+        receipts[id_] = origins[id_].noted_on(receipts[id_])
+    if traced:
+        leave_tags(tx, team, [*traced, *([*same[id_].steps, each.publish] for id_, each in origins.items())])
     tx.upsert(tombstones, sorted(left))
     counters.write(tx)
     raise_horizon(tx, team, max(each.digest.last_seen for each in same.values()))
     return list(same.values())
+
+
+def _to_trace(connection: Connection, team: str, erased: Iterable[EraseCandidate]) -> list[Sequence[Record]]:
+    """Returns the groups of steps whose tags must pass to their traces. It reads links, so it comes first."""
+    if not has_traces(connection, team):
+        return []
+    plain: list[Sequence[Record]] = []
+    maybe_redriven = []
+    for each in erased:
+        if each.deleted and each.digest.sends and not each.digest.in_dead_letter_queue:
+            plain.append(each.steps)
+        else:
+            maybe_redriven.append(each.steps)
+    return [*plain, *with_copies(connection, team, maybe_redriven)]
 
 
 def erase_waiting(tx: Transaction, team: str, chosen: dict[bytes, bytes]) -> int:
@@ -115,7 +139,9 @@ def erase_waiting(tx: Transaction, team: str, chosen: dict[bytes, bytes]) -> int
     """
     rows = rows_for(tx.connection, LOCK_HANDLES, sorted(chosen), team=team)
     same = [handle for handle, _, waiting in rows if waiting == chosen[handle]]
-    kinds = [step.kind for handle in same for step in unpack_steps(chosen[handle])]
+    waiting = [unpack_steps(chosen[handle]) for handle in same]
+    kinds = [step.kind for steps in waiting for step in steps]
+    leave_tags(tx, team, waiting)
     tx.delete(handles, [(team, handle) for handle in same])
     counters = Counters(team)
     counters.totals.subtract(kinds)

@@ -1,30 +1,31 @@
 """Finds a team's messages that are past their retention period, and erases them in small transactions."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import Connection, bindparam, or_, select
 
+from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.model.arrival import kept_from
+from trailbeam_server.timeline.model.erasure import Erasure
+from trailbeam_server.timeline.rules.context import Settings
 
 from ..database import Database, Transaction
 from ..messages.per_key_scans import with_older
 from ..messages.stored_keys import load_filter_keys
+from ..queries.erasures import note_erasures
+from ..queries.snapshot import Snapshot
+from ..receipts.making import receipts_of
+from ..receipts.rows import store_receipts
 from ..schema import messages
 from ..writer import transact
-from .erasing import (
-    MAX_ROWS,
-    MAX_STEPS,
-    EraseCandidate,
-    erase_candidate,
-    erase_messages,
-    steps_in,
-)
+from .dependencies import Dependencies
+from .erasing import MAX_ROWS, MAX_STEPS, EraseCandidate, erase_candidate, erase_messages, steps_in
 from .fifo_retention import needed_by_group
 from .passes import Pass, Passes
-from .periods import Policy
+from .periods import Policy, is_healthy
 
 _seen, _id = messages.c.last_seen, messages.c.message_id
 _EXPIRED = (
@@ -43,47 +44,105 @@ class _Range(NamedTuple):
     """
 
     filter_key_id: int
+    rule: Erasure
+    healthy: bool
     pass_: Pass
     seen: int
     id: str = ""
 
 
-def expire_messages(database: Database, policy: Policy, passes: Passes, team: str, now: int) -> Iterator[int]:
-    """Yields the number of spans that each transaction erased."""
-    by_period, ranges = defaultdict(list), []
-    with database.reading() as connection:
-        for filter_key_id, key in load_filter_keys(connection, team).items():
-            if period := policy.of(key):
-                by_period[period].append(filter_key_id)
-        begun = {period: passes.begin((messages, team, period), now - period) for period in by_period}
+class _Expired(NamedTuple):
+    message: EraseCandidate
+    kept_from: int
+    range: _Range
+
+
+class MessageExpiry:
+    """Erases the expired messages of one team, sweep after sweep."""
+
+    def __init__(self, database: Database, policy: Policy, settings: Settings, team: str) -> None:
+        self._database, self._policy, self._settings, self._team = database, policy, settings, team
+        self._passes, self._dependencies = Passes(), Dependencies(team)
+        self._keys: dict[int, FilterKey] = {}
+        self._cutoffs: dict[int, int] = {}  # by filter key
+
+    def sweep(self, now: int) -> Iterator[int]:
+        """Yields the number of spans that each transaction erased."""
+        by_period, ranges = defaultdict(list), []
+        with self._database.reading() as connection:
+            self._keys = load_filter_keys(connection, self._team)
+            rules = {id_: rule for id_, key in self._keys.items() if (rule := self._policy.of(key))}
+            self._cutoffs = {id_: now - rule.period for id_, rule in rules.items()}
+            for id_, rule in rules.items():
+                by_period[rule.period].append(id_)
+            begun = {period: self._passes.begin(period, now - period) for period in by_period}
+            for period, pass_ in begun.items():
+                for id_ in with_older(connection, self._team, by_period[period], pass_.cutoff):
+                    ranges.append(_Range(id_, rules[id_], is_healthy(self._keys[id_]), pass_, pass_.since))
+        # Troubled messages go first, since they may be all that keeps some healthy ones.
+        ranges.sort(key=lambda each: each.healthy)
+        while ranges:
+            spans, ranges = transact(self._database, partial(self._erase_some, ranges=ranges, now=now))
+            yield spans
         for period, pass_ in begun.items():
-            for filter_key_id in with_older(connection, team, by_period[period], pass_.cutoff):
-                ranges.append(_Range(filter_key_id, pass_, pass_.since))
-    while ranges:
-        spans, ranges = transact(database, partial(_erase_some, team=team, ranges=ranges, now=now))
-        yield spans
-    for period, pass_ in begun.items():
-        passes.end((messages, team, period), pass_)
+            self._passes.end(period, pass_)
+
+    def _erase_some(self, tx: Transaction, ranges: list[_Range], now: int) -> tuple[int, list[_Range]]:
+        """Erases one transaction of messages. Returns the spans erased and the ranges left.
+
+        It reads inside the transaction, because beside a busy writer this thread would hardly get the GIL.
+        """
+        expired, left = _take(tx.connection, ranges)
+        if not expired:
+            return 0, left
+        chosen = [each.message for each in expired.values()]
+        snapshot = Snapshot(tx.connection, [self._team], self._settings, now)
+        kept = self._dependencies.needed(snapshot, chosen, self._cutoffs)
+        chosen = [each for each in chosen if each.message_id not in kept]
+        kept |= needed_by_group(tx.connection, self._team, chosen, self._keys, self._cutoffs)
+        for id_ in kept:
+            expired.pop(id_).range.pass_.examined += 1
+        return sum(len(each.steps) for each in self._erase(tx, expired, now)), left
+
+    def _erase(self, tx: Transaction, expired: dict[str, _Expired], now: int) -> list[EraseCandidate]:
+        team, period = self._team, self._policy.receipts
+        healthy = {id_: each for id_, each in expired.items() if each.range.healthy}
+        to_store = (
+            {id_ for id_, each in healthy.items() if each.kept_from >= now - period} if period else set()
+        )
+        # The receipt of a publish's copy is noted on that publish, whether or not receipts are kept.
+        wanted = [
+            each.message for id_, each in healthy.items() if id_ in to_store or not each.message.digest.sends
+        ]
+        receipts = receipts_of(
+            tx.connection, team, [(each.message_id, each.digest, each.steps) for each in wanted]
+        )
+        erased = erase_messages(tx, team, [each.message for each in expired.values()], now, receipts)
+        latest: defaultdict[Erasure, int] = defaultdict(int)
+        stored = {}
+        for each in erased:
+            _, since, source = expired[each.message_id]
+            latest[source.rule] = max(latest[source.rule], each.digest.last_seen)
+            if each.message_id in to_store:
+                stored[receipts[each.message_id]] = since
+        store_receipts(tx, team, stored, now)
+        note_erasures(tx, team, [rule._replace(until=until) for rule, until in latest.items()])
+        return erased
 
 
-def _erase_some(tx: Transaction, team: str, ranges: list[_Range], now: int) -> tuple[int, list[_Range]]:
-    """Erases one transaction of messages, taking from each range in turn.
-
-    Returns the spans erased and the ranges left. It reads inside the transaction, because beside a busy
-    writer this thread would hardly ever get the GIL.
-    """
-    connection, queued, room = tx.connection, deque(ranges), MAX_STEPS
-    chosen: list[EraseCandidate] = []
-    sources: dict[str, _Range] = {}
+def _take(connection: Connection, ranges: Sequence[_Range]) -> tuple[dict[str, _Expired], list[_Range]]:
+    """Reads one transaction of expired messages, from each range in turn. Returns the ranges left too."""
+    queued, room, expired = deque(ranges), MAX_STEPS, {}
     while queued and room > 0:
-        filter_key_id, pass_, seen, id_ = left = queued.popleft()
+        filter_key_id, _, _, pass_, seen, id_ = left = queued.popleft()
         values = {"filter_key_id": filter_key_id, "cutoff": pass_.cutoff, "seen": seen, "id": id_}
         rows = connection.execute(_EXPIRED, {**values, "limit": MAX_ROWS}).all()
         for row in rows:
             _, id_, seen, arrived_s, due, step_count, _ = row
-            if pass_.takes(kept_from(seen, arrived_s)):
-                chosen.append(erase_candidate(id_, due is None, steps_in(connection, row)))
-                sources[id_] = left
+            if pass_.takes(since := kept_from(seen, arrived_s)):
+                expired[id_] = _Expired(
+                    erase_candidate(id_, due is None, steps_in(connection, row)), since, left
+                )
                 room -= step_count
             else:
                 room -= 1
@@ -91,8 +150,4 @@ def _erase_some(tx: Transaction, team: str, ranges: list[_Range], now: int) -> t
                 break
         if room <= 0 or len(rows) == MAX_ROWS:
             queued.append(left._replace(seen=seen, id=id_))
-    kept = needed_by_group(connection, team, chosen)
-    for id_ in kept:
-        sources[id_].pass_.examined += 1
-    erased = erase_messages(tx, team, [each for each in chosen if each.message_id not in kept], now)
-    return sum(len(each.steps) for each in erased), list(queued)
+    return expired, list(queued)

@@ -1,50 +1,102 @@
-"""Keeps the messages that show that a FIFO group has moved on.
+"""Keeps the messages that explain others of their FIFO group.
 
-Without them, an older message whose delete went unrecorded would seem to block the group.
+Without the latest, an older message whose delete went unrecorded would seem to block the group. Without one
+that was overtaken, nothing would show that another finished out of order.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, delete, select
 
+from trailbeam_server.lists.query import FilterKey
+from trailbeam_server.timeline.findings import Message
+from trailbeam_server.timeline.findings.definitions import fifo_out_of_order
 from trailbeam_server.timeline.findings.groups import LARGEST_RECEIVE
+from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.links import fifo_group, taken_link, waiting_link
 
 from ..database import rows_for
 from ..packing import id_of
 from ..queries.snapshot import StoredMessageLookup
 from ..schema import links, messages
+from .dependencies import is_due
 from .erasing import EraseCandidate
 
-_LINKED_BY = select(links.c.link_id, links.c.message_id).where(
+# Hosts measure their clocks against SQS's to about a second.
+_CLOCK_ERROR = SECOND
+
+_LINKED_BY = select(links.c.link_id, links.c.time, links.c.message_id).where(
     links.c.team == bindparam("team"),
     links.c.link_id.in_(bindparam("keys", expanding=True)),
     links.c.time <= bindparam("until"),
 )
 # A query of its own, because Citus keeps a link and its message on different shards.
-_UNDELETED = select(messages.c.message_id).where(
-    messages.c.team == bindparam("team"),
-    messages.c.message_id.in_(bindparam("keys", expanding=True)),
-    messages.c.due.is_not(None),
+_MEMBERS = select(*messages.c["message_id", "due", "filter_key_id", "last_seen", "arrived_s"]).where(
+    messages.c.team == bindparam("team"), messages.c.message_id.in_(bindparam("keys", expanding=True))
 )
 
 
-def needed_by_group(connection: Connection, team: str, chosen: Sequence[EraseCandidate]) -> set[str]:
-    """Returns the IDs to keep: those received last in a group that still has an undeleted message."""
-    members = [(each, group) for each in chosen if each.deleted and (group := fifo_group(each.digest))]
-    if not members:
+def needed_by_group(
+    connection: Connection,
+    team: str,
+    chosen: Sequence[EraseCandidate],
+    keys: Mapping[int, FilterKey],
+    cutoffs: Mapping[int, int],
+) -> set[str]:
+    """Returns the IDs to keep.
+
+    They are those received last in a group that still has an undeleted message, and those that a message
+    which stays has overtaken.
+    """
+    groups: defaultdict[tuple[Queue, str], dict[str, EraseCandidate]] = defaultdict(dict)
+    for each in chosen:
+        if group := fifo_group(each.digest):
+            groups[group][each.message_id] = each
+    if not groups:
         return set()
-    groups = {group for _, group in members}
     named = {id_of(link(*group)): group for group in groups for link in (taken_link, waiting_link)}
-    until = max((time for each, _ in members for _, time in each.links), default=0)
-    erasing = {each.message_id for each in chosen}
-    found = list(rows_for(connection, _LINKED_BY, sorted(named), team=team, until=until))
-    staying = sorted({message_id for _, message_id in found} - erasing)
-    undeleted = {message_id for (message_id,) in rows_for(connection, _UNDELETED, staying, team=team)}
-    with_undeleted = {named[link_id] for link_id, message_id in found if message_id in undeleted}
-    linked = StoredMessageLookup(connection, team).linked
-    last = {id_ for group in with_undeleted for _, id_ in linked(taken_link(*group), LARGEST_RECEIVE)}
-    return last & {each.message_id for each, _ in members}
+    until = max(each.digest.last_seen for some in groups.values() for each in some.values()) + _CLOCK_ERROR
+    others = defaultdict(list)
+    for link_id, time, id_ in rows_for(connection, _LINKED_BY, sorted(named), team=team, until=until):
+        if id_ not in groups[named[link_id]]:
+            others[named[link_id]].append((time, id_))
+    ids = sorted(id_ for some in others.values() for _, id_ in some)
+    rows = {row.message_id: row for row in rows_for(connection, _MEMBERS, ids, team=team)}
+    context, kept = ReadContext(0, StoredMessageLookup(connection, team), team), set()
+    for group, some in others.items():
+        members, staying = groups[group], [(time, rows[id_]) for time, id_ in some if id_ in rows]
+        last = set()
+        if any(row.due is not None for _, row in staying):
+            latest = context.lookup.linked(taken_link(*group), LARGEST_RECEIVE)
+            last = {id_ for _, id_ in latest if id_ in members and members[id_].deleted}
+        since = min(each.digest.first_seen for each in members.values()) - _CLOCK_ERROR
+        until = max(each.digest.last_seen for each in members.values()) + _CLOCK_ERROR
+        may_have_overtaken = [
+            row.message_id
+            for time, row in staying
+            if since <= time <= until
+            and not is_due(row, cutoffs)
+            and (
+                row.filter_key_id not in keys or fifo_out_of_order.CODE in keys[row.filter_key_id].candidates
+            )
+        ]
+        kept |= last | _overtaken([*may_have_overtaken, *last], members.keys() - last, context)
+    return kept
+
+
+def _overtaken(by: list[str], among: set[str], context: ReadContext) -> set[str]:
+    """Returns those that these messages overtook, and those that they overtook in turn."""
+    left = set(among)
+    while by and left:
+        found = set()
+        for id_, digest in context.lookup.digests(by).items():
+            if fifo_out_of_order.could_overtake(digest):
+                found |= fifo_out_of_order.overtaken_by(Message(id_, digest, context)).keys() & left
+        by, left = sorted(found), left - found
+    return among - left
 
 
 def unlink_overtaken(connection: Connection, team: str, erased: Sequence[EraseCandidate]) -> None:

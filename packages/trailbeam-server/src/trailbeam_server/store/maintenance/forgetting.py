@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import Column, ColumnElement, select
+from sqlalchemy import ColumnElement, Connection, Table, literal, select, tuple_
 
-from trailbeam_server.timeline.model.publish import Publish
-from trailbeam_server.timeline.model.step import Step
+from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.times import LATEST
 
 from ..database import Database, Transaction, rows_for
@@ -17,10 +16,21 @@ from ..errors import LockedError
 from ..messages.reorderings import erase_reorderings
 from ..messages.stored_keys import load_filter_keys
 from ..packing import unpack_steps
+from ..publishes.erased_copies import forget_noted_receipts
 from ..publishes.erasing import forget_publishes, page_of_publishes
 from ..queries.snapshot import MESSAGES_BY_ID
-from ..schema import handles, messages, totals
-from ..traces.erasing import TRACES_PER_COMMIT, erase_traces, tag_keys_with, traces_touching
+from ..receipts.lookup import StoredReceipts
+from ..receipts.rows import (
+    StoredReceipt,
+    decode_receipt,
+    erase_receipts,
+    packed_id,
+    receipt_rows,
+    unpacked_id,
+)
+from ..schema import handles, messages, receipts, totals, trace_tags
+from ..traces.erasing import TRACES_PER_COMMIT, erase_traces, tag_keys_with
+from ..traces.kept_tags import Record, decode_kept_tag, has_traces, traces_touching, with_copies
 from ..writer import transact
 from .erasing import (
     MAX_ROWS,
@@ -46,6 +56,7 @@ class Forgotten:
     messages: int = 0
     spans: int = 0  # of those messages
     publishes: int = 0
+    receipts: int = 0
     other_spans: int = 0  # deletes and visibility changes that wait for their receive
     traces: set[tuple[str, bytes]] = field(default_factory=set)  # tagged, or touching those messages
     # Of the tags with this key, on any record: which keys hashed their values, and how the key is spelt.
@@ -66,38 +77,46 @@ class Forgetting:
     def run(self, teams: Sequence[str] = ()) -> Forgotten:
         for team in teams or teams_in(self._database):
             # An unjoined step may join its message at any moment, so messages are erased after those.
-            for kind in (self._unjoined_steps, self._messages, self._publishes, self._tagged_traces):
-                kind(team)
-            if self.forgotten.messages and not self._dry_run:
+            self._unjoined_steps(team)
+            ids = self._tagged_messages(team)
+            # Retention may meanwhile turn a message into a receipt, and leave its tags with its traces.
+            # A message that came back after it was erased has a receipt too, and only one may have the tag.
+            ids = sorted({*ids, *self._tagged_receipts(team)})
+            self._messages(team, ids)
+            self._receipts(team, ids)
+            self._publishes(team)
+            self._tagged_traces(team)
+            if ids and not self._dry_run:
                 # The log holds the IDs of messages.
                 self._write(partial(erase_reorderings, team=team, written_before=LATEST))
         return self.forgotten
 
-    def _tagged(self, steps: Iterable[Step | Publish]) -> bool:
-        found = False
-        for step in steps:
-            for key, value in step.tags:
-                if key.lower() == self._key.lower():
-                    self.forgotten.key_variants.add(key)
-                if key == self._key:
-                    found |= value in self._values
-                    if step.key_id and value.startswith("hmac:"):
-                        self.forgotten.key_ids.add(step.key_id)
-        return found
+    def _tagged(self, records: Iterable[Record | StoredReceipt]) -> bool:
+        # Every tag is looked at, to learn of other spellings and hash keys.
+        return sum(self._is_wanted(*tag, each.key_id) for each in records for tag in each.tags) > 0
 
-    def _pages(self, key: Column[T], *where: ColumnElement[bool]) -> Iterator[Sequence[AnyRow]]:
-        query = first = select(key.table).where(*where).order_by(key).limit(MAX_ROWS)
+    def _is_wanted(self, key: str, value: str, key_id: str | None) -> bool:
+        if key.lower() == self._key.lower():
+            self.forgotten.key_variants.add(key)
+        if key == self._key and key_id and value.startswith("hmac:"):
+            self.forgotten.key_ids.add(key_id)
+        return key == self._key and value in self._values
+
+    def _pages(self, table: Table, team: str, *where: ColumnElement[bool]) -> Iterator[Sequence[AnyRow]]:
+        _, *key = table.primary_key
+        query = first = select(table).where(table.c.team == team, *where).order_by(*key).limit(MAX_ROWS)
         while True:
             with self._database.reading() as connection:
                 rows = connection.execute(query).all()
             if not rows:
                 return
             yield rows
-            query = first.where(key > getattr(rows[-1], key.name))
+            last = [literal(getattr(rows[-1], column.name), column.type) for column in key]
+            query = first.where(key[0] >= last[0], tuple_(*key) > tuple_(*last))
 
-    def _messages(self, team: str) -> None:
+    def _tagged_messages(self, team: str) -> list[str]:
         ids: list[str] = []
-        for rows in self._pages(messages.c.message_id, messages.c.team == team):
+        for rows in self._pages(messages, team):
             with self._database.reading() as connection:
                 tagged = {id_ for id_, key in load_filter_keys(connection, team).items() if key.tag_keys}
                 ids += [
@@ -105,6 +124,25 @@ class Forgetting:
                     for row in rows
                     if row.filter_key_id in tagged and self._tagged(steps_in(connection, row))
                 ]
+        return ids
+
+    def _tagged_receipts(self, team: str) -> Iterator[str]:
+        for rows in self._pages(receipts, team):
+            yield from (
+                unpacked_id(row.packed_id) for row in rows if self._tagged([decode_receipt(row.body)])
+            )
+
+    def _receipts(self, team: str, ids: list[str]) -> None:
+        for start in range(0, len(ids), _MESSAGES_PER_COMMIT):
+            with self._database.reading() as connection:
+                found = StoredReceipts(connection, team).by_id(ids[start : start + _MESSAGES_PER_COMMIT])
+                touching = _touching(connection, team, [found])
+            self._traces(team, touching)
+            self.forgotten.receipts += len(found)
+            if found and not self._dry_run:
+                self._write(partial(_erase_receipts, team=team, chosen=found))
+
+    def _messages(self, team: str, ids: list[str]) -> None:
         while ids:
             some, ids = ids[:_MESSAGES_PER_COMMIT], ids[_MESSAGES_PER_COMMIT:]
             with self._database.reading() as connection:
@@ -113,9 +151,11 @@ class Forgetting:
                     erase_candidate(row.message_id, row.due is None, steps_in(connection, row))
                     for row in found
                 ]
-                touching = traces_touching(connection, team, [step for each in chosen for step in each.steps])
+                touching = _touching(connection, team, [each.steps for each in chosen])
             # Their values may hold a message's body. They go first, as only the message leads to them.
             self._traces(team, touching)
+            if not chosen:
+                continue
             erased = chosen if self._dry_run else self._write(partial(_erase, team=team, chosen=chosen))
             self.forgotten.messages += len(erased)
             self.forgotten.spans += sum(len(each.steps) for each in erased)
@@ -127,7 +167,7 @@ class Forgetting:
             with self._database.reading() as connection:
                 page = page_of_publishes(connection, team, last)
                 tagged = [each for each in page if self._tagged([each])]
-                touching = traces_touching(connection, team, tagged)
+                touching = _touching(connection, team, [[each] for each in tagged])
             if not page:
                 break
             self._traces(team, touching)
@@ -138,10 +178,11 @@ class Forgetting:
         self.forgotten.publishes += len(counted)
 
     def _unjoined_steps(self, team: str) -> None:
-        for rows in self._pages(
-            handles.c.handle, handles.c.team == team, handles.c.waiting_since.is_not(None)
-        ):
+        for rows in self._pages(handles, team, handles.c.waiting_since.is_not(None)):
             chosen = {row.handle: row.waiting for row in rows if self._tagged(unpack_steps(row.waiting))}
+            with self._database.reading() as connection:
+                touching = _touching(connection, team, [unpack_steps(body) for body in chosen.values()])
+            self._traces(team, touching)
             if self._dry_run:
                 self.forgotten.other_spans += sum(len(unpack_steps(body)) for body in chosen.values())
             elif chosen:
@@ -152,6 +193,8 @@ class Forgetting:
             found = tag_keys_with(connection, team, self._values)
         self.forgotten.key_variants |= {key for _, key in found if key.lower() == self._key.lower()}
         self._traces(team, {trace_id for trace_id, key in found if key == self._key})
+        for rows in self._pages(trace_tags, team):
+            self._traces(team, {row.trace_id for row in rows if self._is_wanted(*decode_kept_tag(row.body))})
 
     def _traces(self, team: str, trace_ids: set[bytes]) -> None:
         self.forgotten.traces |= {(team, trace_id) for trace_id in trace_ids}
@@ -166,8 +209,20 @@ class Forgetting:
         return retry_if_locked(lambda: transact(self._database, work))
 
 
+def _touching(connection: Connection, team: str, groups: Sequence[Sequence[Record]]) -> set[bytes]:
+    """Returns the traces that touched these messages or publishes, or a copy of one."""
+    if not has_traces(connection, team):
+        return set()
+    return set[bytes]().union(*traces_touching(connection, team, with_copies(connection, team, groups)))
+
+
+def _erase_receipts(tx: Transaction, team: str, chosen: list[Receipt]) -> None:
+    forget_noted_receipts(tx, team, chosen)
+    erase_receipts(tx, receipt_rows(tx.connection, team, [packed_id(each.message_id) for each in chosen]))
+
+
 def _erase(tx: Transaction, team: str, chosen: list[EraseCandidate]) -> list[EraseCandidate]:
-    erased = erase_messages(tx, team, chosen, time.time_ns())
+    erased = erase_messages(tx, team, chosen, time.time_ns(), {})
     unlink_overtaken(tx.connection, team, erased)
     return erased
 

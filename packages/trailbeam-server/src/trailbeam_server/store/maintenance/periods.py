@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import suggests_trouble
+from trailbeam_server.timeline.model.erasure import Erased, Erasure
 from trailbeam_server.timeline.model.step import Queue
 
 
@@ -45,13 +46,19 @@ class Policy(Struct, frozen=True):
     everything: Periods = Periods()
     healthy: Periods = Periods()
     values: int | None = None  # captured in call trees
+    receipts: int | None = None  # None makes none. LATEST keeps them for ever
 
-    def of(self, key: FilterKey) -> int | None:
+    def of(self, key: FilterKey) -> Erasure | None:
         """Returns the period for messages with this key. One that was on two queues has the longer period."""
-        periods = [longest(map(self.everything.of, key.queues))]
+        flags: list[tuple[Erased, Periods]] = [("messages", self.everything)]
         if is_healthy(key):
-            periods.append(longest(map(self.healthy.of, key.queues)))
-        return min((period for period in periods if period is not None), default=None)
+            flags.append(("healthy messages", self.healthy))
+        found = [
+            Erasure(what, period, "" if period == periods.default else key.source.name, until=0)
+            for what, periods in flags
+            if (period := longest(map(periods.of, key.queues)))
+        ]
+        return min(found, key=lambda each: each.period, default=None)
 
 
 def longest(periods: Iterable[int | None]) -> int | None:
@@ -63,6 +70,4 @@ def is_healthy(key: FilterKey) -> bool:
     """Whether its messages were delivered once and deleted, with no failure."""
     came_back = any(figure == "redelivered" for _, figure in key.counted)
     troubled = suggests_trouble(key.candidates) or key.duplicate_reasons or came_back
-    # Nothing else shows that a failed Dramatiq task was retried, so without this its work would look lost.
-    shows_retry = key.may_be_retry and "dramatiq_message_id" in key.tag_keys
-    return key.state in ("deleted", "deleted_inferred") and not (troubled or shows_retry)
+    return key.state in ("deleted", "deleted_inferred") and not troubled

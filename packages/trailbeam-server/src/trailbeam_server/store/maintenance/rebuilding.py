@@ -21,6 +21,7 @@ from ..messages.recording import Recording
 from ..packing import encode, unpack_steps
 from ..publishes.erasing import rebuild_publish_links
 from ..queries.snapshot import decode_status
+from ..receipts.rows import link_rows
 from ..traces.erasing import rebuild_traces
 from .erasing import MAX_ROWS, AnyRow, rows_for_one_transaction, steps_in
 
@@ -89,6 +90,7 @@ def rebuild(tx: Transaction) -> Rebuilt:
         _replay_statuses(tx, replay, team, now)
         rebuild_traces(tx, team)
         rebuild_publish_links(tx, team)
+        _relink_receipts(tx, team)
         for some, their_spans in _replay_messages(tx, replay, team, now):
             messages, spans = messages + some, spans + their_spans
     tx.insert(schema.horizons, list(horizons.items()))
@@ -126,6 +128,14 @@ def _replay_statuses(tx: Transaction, replay: _Replay, team: str, now: int) -> N
         records, after = [decode_status(row.body) for row in rows], rows[-1].span
         tx.delete(schema.status_records, [(team, row.span) for row in rows])
         replay.record(rows, [], arrived_statuses(records, now))
+
+
+def _relink_receipts(tx: Transaction, team: str) -> None:
+    tx.connection.execute(delete(schema.receipt_links).where(schema.receipt_links.c.team == team))
+    after = b""
+    while rows := _page(tx, schema.receipts.c.packed_id, team, after):
+        tx.insert(schema.receipt_links, link_rows(rows))
+        after = rows[-1].packed_id
 
 
 def _recount_waiting(tx: Transaction, team: str) -> None:

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, func, select
+from sqlalchemy import ColumnElement, Select, Table, delete, func, select
 
 from trailbeam_server.timeline.model.arrival import kept_from
+from trailbeam_server.timeline.model.erasure import Erasure
+from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
+from trailbeam_server.timeline.rules.context import MAX_RETENTION_S, Settings
 
 from ..database import Database, Transaction
 from ..errors import UnavailableError
@@ -22,12 +24,16 @@ from ..messages.counters import BUCKET_WIDTHS_S, decode_queue
 from ..messages.reorderings import KEPT_FOR, erase_reorderings
 from ..packing import id_of, unpack_steps
 from ..publishes.erasing import expire_publishes
+from ..queries.erasures import note_erasures
 from ..queries.snapshot import decode_status
+from ..receipts.rows import decode_receipt, erase_receipts
 from ..schema import (
     buckets,
     handles,
     publishes,
     queues,
+    receipt_queues,
+    receipts,
     reorderings,
     status_records,
     team_outages,
@@ -40,9 +46,10 @@ from ..schema import (
 )
 from ..store import Store
 from ..traces.erasing import TRACES_PER_COMMIT, erase_logs, erase_traces
+from ..traces.kept_tags import has_traces, leave_tags, with_copies
 from ..writer import transact
 from .erasing import MAX_ROWS, AnyRow, erase_statuses, erase_waiting
-from .expiring import expire_messages
+from .expiring import MessageExpiry
 from .passes import Pass, Passes
 from .periods import Policy, longest
 from .unused import UnusedNames
@@ -64,9 +71,11 @@ Sweep = Iterator[int]
 
 
 @contextmanager
-def retaining(store: Store, policy: Policy, every_s: float = SWEEP_EVERY_S) -> Iterator[None]:
+def retaining(
+    store: Store, policy: Policy, settings: Settings | None = None, every_s: float = SWEEP_EVERY_S
+) -> Iterator[None]:
     """Sweeps in the background until the block ends."""
-    retention, stop = Retention(store.database, policy), threading.Event()
+    retention, stop = Retention(store.database, policy, settings), threading.Event()
 
     def run() -> None:
         while True:
@@ -96,8 +105,9 @@ def retaining(store: Store, policy: Policy, every_s: float = SWEEP_EVERY_S) -> I
 class Retention:
     """Sweeps a store. Several servers may sweep the same one at once."""
 
-    def __init__(self, database: Database, policy: Policy) -> None:
-        self._database, self._policy = database, policy
+    def __init__(self, database: Database, policy: Policy, settings: Settings | None = None) -> None:
+        self._database, self._policy, self._settings = database, policy, settings or Settings()
+        self._messages: dict[str, MessageExpiry] = {}
         self._passes = Passes()
         self._unused = UnusedNames(database, policy.everything)
         self._buckets_checked_at: dict[str, int] = {}
@@ -119,8 +129,10 @@ class Retention:
         # A publish or a trace belongs to no one queue, so it has the default period.
         default = policy.everything.default
         for (team,) in self._read(select(totals.c.team)) if erases else ():
+            if team not in self._messages:
+                self._messages[team] = MessageExpiry(self._database, policy, self._settings, team)
             kinds += [
-                expire_messages(self._database, policy, self._passes, team, now),
+                self._messages[team].sweep(now),
                 self._statuses(team, now),
                 self._buckets(team, now),
             ]
@@ -128,6 +140,9 @@ class Retention:
                 kinds += [self._publishes(team, default, now), self._traces(team, default, now)]
         if default:
             kinds.append(self._logs(default, now))
+        # Without a period of their own, any receipts are imported or from an earlier run.
+        if period := policy.receipts or default:
+            kinds.append(self._receipts(period, now))
         # A trace that never ends would keep its values for ever.
         if period := min(filter(None, (policy.values, default)), default=None):
             kinds.append(self._rows(trace_values, trace_values.c.time < now - period))
@@ -170,7 +185,7 @@ class Retention:
         for pass_ in self._pass(period, now, publishes, team):
             for rows in pass_.pages(self._database, query.where(publishes.c.team == team), publishes.c.time):
                 ids = {row.publish_id for row in rows if pass_.takes(kept_from(row.time, row.arrived_s))}
-                erase = partial(expire_publishes, team=team, ids=ids, cutoff=pass_.cutoff)
+                erase = partial(_expire_publishes, team=team, ids=ids, period=period, now=now)
                 erased = transact(self._database, erase) if ids else []
                 pass_.skipped += len(ids - {each.id for each in erased})
                 yield len(erased)
@@ -220,10 +235,10 @@ class Retention:
         query = query.where(traces.c.team == team)
         for pass_ in self._pass(period, now, traces, team):
             for rows in pass_.pages(self._database, query, traces.c.first_seen, TRACES_PER_COMMIT):
-                ids = [row.trace_id for row in rows if pass_.takes(kept_from(row.last_seen, row.arrived_s))]
-                erase = partial(erase_traces, team=team, trace_ids=ids, cutoff=pass_.cutoff)
-                erased = transact(self._database, erase) if ids else {}
-                pass_.examined += len(ids) - len(erased)
+                due = [row for row in rows if pass_.takes(kept_from(row.last_seen, row.arrived_s))]
+                erase = partial(_expire_traces, team=team, rows=due, period=period, now=now)
+                erased = transact(self._database, erase) if due else {}
+                pass_.examined += len(due) - len(erased)
                 yield sum(erased.values())
 
     def _logs(self, period: int, now: int) -> Sweep:
@@ -236,6 +251,16 @@ class Retention:
                 ):
                     transact(self._database, partial(erase_logs, keys=keys))
                 yield 0
+
+    def _receipts(self, period: int, now: int) -> Sweep:
+        cutoff_s = (now - period) // SECOND
+        expired = select(receipts).where(receipts.c.kept_from_s < cutoff_s).order_by(receipts.c.kept_from_s)
+        while rows := self._read(expired.limit(MAX_ROWS)):
+            transact(self._database, partial(_expire_receipts, rows=rows, period=period))
+            yield 0
+        unused = receipt_queues.c.kept_from_s < cutoff_s
+        if self._read(select(receipt_queues.c.queue_id).where(unused).limit(1)):
+            transact(self._database, lambda tx: tx.connection.execute(delete(receipt_queues).where(unused)))
 
     def _tombstones(self, now: int) -> Sweep:
         return self._rows(tombstones, tombstones.c.until_s < now // SECOND)
@@ -267,3 +292,26 @@ class Retention:
         ):
             transact(self._database, erase)
             yield 0
+
+
+def _expire_publishes(tx: Transaction, team: str, ids: set[str], period: int, now: int) -> list[Publish]:
+    erased = expire_publishes(tx, team, ids, now - period)
+    if has_traces(tx.connection, team):
+        leave_tags(tx, team, with_copies(tx.connection, team, [[each] for each in erased if each.tags]))
+    note_erasures(tx, team, [Erasure("publishes", period, "", each.time) for each in erased])
+    return erased
+
+
+def _expire_traces(tx: Transaction, team: str, rows: list[AnyRow], period: int, now: int) -> dict[bytes, int]:
+    erased = erase_traces(tx, team, [row.trace_id for row in rows], now - period)
+    note_erasures(
+        tx, team, [Erasure("traces", period, "", row.last_seen) for row in rows if row.trace_id in erased]
+    )
+    return erased
+
+
+def _expire_receipts(tx: Transaction, rows: list[AnyRow], period: int) -> None:
+    erase_receipts(tx, rows)
+    for team in sorted({row.team for row in rows}):
+        until = max(decode_receipt(row.body).last_seen for row in rows if row.team == team)
+        note_erasures(tx, team, [Erasure("receipts", period, "", until)])

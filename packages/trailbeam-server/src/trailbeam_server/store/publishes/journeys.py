@@ -13,13 +13,16 @@ from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
 
 from ..queries.caveats import MAX_LOSSES_IN_RANGE, find_caveats
 from ..queries.snapshot import LOSSES, Snapshot, decode_status
+from ..receipts.lookup import StoredReceipts
 from .lookup import StoredPublishes
 
 _LOSSES_SINCE = LOSSES.limit(MAX_LOSSES_IN_RANGE)
 
 
 def records_of(snapshot: Snapshot, team: str) -> Records:
-    return Records(snapshot.context(team), StoredPublishes(snapshot, team))
+    return Records(
+        snapshot.context(team), StoredPublishes(snapshot, team), StoredReceipts(snapshot.connection, team)
+    )
 
 
 def read_journey(snapshot: Snapshot, start: Start) -> Journey | None:

@@ -12,7 +12,7 @@ from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.rules.links import publish_links
 
 from .. import schema
-from ..database import Transaction, rows_for
+from ..database import Transaction, locking, rows_for
 from ..packing import encode, id_of
 from ..schema import publishes, tombstones
 
@@ -22,6 +22,7 @@ _keys: Any = bindparam("keys", expanding=True)
 PUBLISHES_BY_ID = select(publishes).where(
     publishes.c.team == bindparam("team"), publishes.c.publish_id.in_(_keys)
 )
+LOCK_PUBLISHES = locking(*publishes.c["publish_id", "span", "body", "time", "arrived_s"])
 _ERASED = select(tombstones.c.message_key).where(
     tombstones.c.team == bindparam("team"), tombstones.c.message_key.in_(_keys)
 )

@@ -13,8 +13,11 @@ from trailbeam_server.timeline.rules.links import envelope_link, tag_link, trace
 from ..database import rows_for
 from ..packing import MAX_INLINE_STEPS, id_of, spelling_ids, unpack_steps
 from ..publishes.recording import PUBLISHES_BY_ID, decode_publish
-from ..schema import links, long_steps, publish_links, trace_links
+from ..receipts.lookup import StoredReceipts
+from ..receipts.rows import read_receipts
+from ..schema import links, long_steps, publish_links, receipt_links, trace_links
 from ..traces.reader import MAX_MESSAGES, TeamTraces
+from .erasures import describe_erasures
 from .lists import MessageRow, latest_rows
 from .snapshot import Snapshot, StoredMessageLookup
 
@@ -22,7 +25,7 @@ MAX_SPELLINGS = 20
 MAX_READ_FOR_KEYS = 20
 MAX_SCANNED = 2000
 
-_LINK_TABLES = links, publish_links, trace_links
+_LINK_TABLES = links, publish_links, trace_links, receipt_links
 
 
 class SearchIndex:
@@ -67,8 +70,13 @@ class SearchIndex:
                     complete &= len(ids) < MAX_READ_FOR_KEYS
         return keys, complete
 
+    def erased(self) -> str | None:
+        return describe_erasures(self._connection, self._snapshot.teams)
+
     def named(self, id_: str) -> Named | None:
         if any(lookup.digests([id_]) for lookup in self._lookups.values()):
+            return Named([id_], [])
+        if any(StoredReceipts(self._connection, team).by_id([id_]) for team in self._snapshot.teams):
             return Named([id_], [])
         link = envelope_link(id_)
         copies = [each for lookup in self._lookups.values() for _, each in lookup.linked(link, MAX_MESSAGES)]
@@ -123,6 +131,8 @@ class SearchIndex:
             return []
         if table is links:
             return [tag for digest in self._lookups[team].digests(ids).values() for tag in digest.tags]
+        if table is receipt_links:
+            return [tag for each in read_receipts(self._connection, team, ids) for tag in each.tags]
         if table is publish_links:
             rows = rows_for(self._connection, PUBLISHES_BY_ID, ids, team=team)
             return [tag for row in rows for tag in decode_publish(row.body).tags]

@@ -20,6 +20,7 @@ from ..packing import id_of, unpack_digest
 from ..revisions import load, revision_of
 from ..schema import links, messages, status_records, totals
 from ..uptime import outages
+from .erasures import MESSAGES_ERASED_UNTIL
 from .stored_queues import StoredQueues
 
 MAX_LOSSES = 1000
@@ -87,6 +88,9 @@ class StoredMessageLookup:
             messages.c.filter_key_id.in_(ids), messages.c.last_seen.between(since, until)
         )
         return self._connection.scalar(select(func.count()).select_from(done.limit(limit).subquery())) or 0
+
+    def erased_until(self) -> int:
+        return self._connection.scalar(MESSAGES_ERASED_UNTIL, {"team": self._team}) or 0
 
     def digests(self, message_ids: Sequence[str]) -> dict[str, Digest]:
         missing = [message_id for message_id in message_ids if message_id not in self._digests]

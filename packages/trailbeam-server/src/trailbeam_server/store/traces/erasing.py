@@ -6,18 +6,17 @@ from itertools import chain
 from sqlalchemy import Connection, bindparam, delete, select
 
 from trailbeam_server.timeline.model.arrival import arrival_s, kept_from
-from trailbeam_server.timeline.model.publish import Publish
-from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.links import tag_link
-from trailbeam_server.traces.links import Links, delivery_link
+from trailbeam_server.traces.links import Links
 from trailbeam_server.traces.outline_builder import OutlineBuilder
 from trailbeam_server.traces.span import Span
 
 from ..database import Rows, Transaction, locking, rows_for
 from ..packing import id_of
-from ..schema import trace_links, trace_logs, trace_parts, trace_values, traces
+from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
+from .kept_tags import erase_unused_tags
 from .logs import moved_logs
-from .reader import LINKS, STORED
+from .reader import LINKS
 from .rows import KEYS, LOCKING, TEAM, link_rows, parts_of, spans_in, trace_row
 
 # A transaction of this size delays ingest by about the length of one ingest commit.
@@ -47,15 +46,17 @@ def erase_traces(
         spans = {id_: spans[id_] for id_ in spans.keys() - renewed}
     links = {row for id_ in spans for row in link_rows(team, id_, starts[id_], Links(spans[id_]).all)}
     logs = moved_logs(connection, team, chain(*spans.values()))
-    tx.delete(trace_logs, sorted((team, log_trace_id, time, log_id) for time, log_id, log_trace_id in logs))
+    erase_logs(tx, sorted((team, log_trace_id, time, log_id) for time, log_id, log_trace_id in logs))
     tx.delete(trace_links, sorted(links))
-    for table in (traces, trace_parts, trace_values, trace_logs) if trace_ids else ():
+    for table in (traces, trace_parts, trace_values, trace_logs, trace_tags) if trace_ids else ():
         connection.execute(delete(table).where(table.c.trace_id.in_(trace_ids), table.c.team == team))
     return {id_: len(its_spans) for id_, its_spans in spans.items()}
 
 
 def erase_logs(tx: Transaction, keys: Rows) -> None:
     tx.delete(trace_logs, keys)
+    for team in sorted({key[0] for key in keys}):
+        erase_unused_tags(tx, team, {key[1] for key in keys if key[0] == team})
 
 
 def _renewed(
@@ -73,25 +74,6 @@ def tag_keys_with(connection: Connection, team: str, values: Collection[str]) ->
     """Returns the trace ID and tag key of every trace that has one of these tag values."""
     link_ids = [id_of(tag_link(value)) for value in values]
     return [(row.trace_id, row.detail) for row in rows_for(connection, LINKS, link_ids, team=team)]
-
-
-def traces_touching(connection: Connection, team: str, steps: Collection[Step | Publish]) -> set[bytes]:
-    """Returns the stored traces that contain these steps or that handled their deliveries."""
-    link_ids = list(
-        {id_of(delivery_link(step.handle)) for step in steps if isinstance(step, Step) and step.handle}
-    )
-    containing = list(
-        {
-            step.trace_id
-            for step in steps
-            if (step.in_trace if isinstance(step, Step) else step.parent_span_id)
-        }
-    )
-    rows = [
-        *rows_for(connection, LINKS, link_ids, team=team),
-        *rows_for(connection, STORED, containing, team=team),
-    ]
-    return {row.trace_id for row in rows}
 
 
 def rebuild_traces(tx: Transaction, team: str) -> None:

@@ -13,8 +13,9 @@ from trailbeam_server.traces.steps import preview_of
 
 from ..database import Transaction, rows_for
 from ..packing import encode, id_of
-from ..schema import trace_links, trace_logs, trace_parts, trace_values, traces
+from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
 from .growing import MIN_CACHED_SPANS, GrowingTrace, TraceCache
+from .kept_tags import tag_rows
 from .rows import KEYS, LOCKING, TEAM, LinkRow, link_rows, packed, trace_row
 
 _LOGS = select(trace_logs.c.log_id).where(
@@ -34,6 +35,7 @@ class _Changes(Struct, gc=False):
     old_links: set[LinkRow] = set()
     new_links: set[LinkRow] = set()
     repeats: list[IncomingSpan] = []
+    dropped_tags: set[tuple[Any, ...]] = set()  # of spans for which it has no room
 
 
 class TraceRecording:
@@ -85,6 +87,7 @@ class TraceRecording:
         tx.insert_missing(
             trace_links, sorted(row for each in all_changes for row in each.new_links - each.old_links)
         )
+        tx.insert_missing(trace_tags, sorted(row for each in all_changes for row in each.dropped_tags))
         self.repeats += [arrival for each in all_changes for arrival in each.repeats]
         return conflicted
 
@@ -99,6 +102,8 @@ class TraceRecording:
             if (span := span_set.add(arrival.span)) is None:
                 if known:
                     changes.repeats.append(arrival)
+                else:
+                    changes.dropped_tags |= tag_rows(team, trace_id, arrival.span.tags)
                 continue
             before.setdefault(span.span_id, known)
             if arrival.values and (known is None or known.open):

@@ -77,6 +77,9 @@ class _NoOtherMessages:
     def count_done(self, queue: Queue, since: int, until: int, limit: int) -> int:
         return 0
 
+    def erased_until(self) -> int:
+        return 0
+
     def digests(self, message_ids: Sequence[str]) -> dict[str, Digest]:
         return {}
 

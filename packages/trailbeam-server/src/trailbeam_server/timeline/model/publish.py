@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from .receipt import Receipt
 from .step import Queue, Result
 from .times import SECOND, without_skew
 
@@ -71,6 +72,7 @@ class Publish(Struct, frozen=True, array_like=True, gc=False):
     # Set by the store: when it arrived, if it is dated well after that, and where a copy has been erased.
     arrived: int | None = None
     erased_on: tuple[Queue, ...] = ()
+    erased_copies: tuple[Receipt, ...] = ()  # those that were healthy, without their tags
 
     @property
     def id(self) -> str:

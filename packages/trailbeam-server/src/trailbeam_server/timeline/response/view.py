@@ -61,6 +61,7 @@ class Timeline(Summary):
     delivery_details: list[DeliveryDetail]
     order: Edges
     origin: Origin | None = None  # the publish that it came from
+    details_erased: bool = False  # only its receipt is left, so it has no events
 
 
 def timeline_of(

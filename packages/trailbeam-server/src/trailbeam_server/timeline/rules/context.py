@@ -42,6 +42,9 @@ class MessageLookup(Protocol):
     def count_done(self, queue: Queue, since: int, until: int, limit: int) -> int:
         """Counts this queue's messages whose work was done and that ended in this period, up to `limit`."""
 
+    def erased_until(self) -> int:
+        """Returns the time of the latest message that retention has erased, or 0."""
+
     def digests(self, message_ids: Sequence[str]) -> dict[str, Digest]:
         """Returns the digest of each message by its ID. Unknown IDs are left out."""
 

@@ -3,12 +3,17 @@
 A link comes with a time, by which look-ups sort.
 """
 
+from collections.abc import Iterator
+
 from ..model.publish import Publish, Topic
 from ..model.step import Queue, Step
 from ..model.times import MILLISECOND
-from .delivery_checks import failure
+from .delivery_checks import failure, postponed, raised_invocation
 from .digest import Digest
 from .state import recorded_state
+
+# The built-in tag that holds a task's ID, and the framework that it belongs to.
+TASK_ID_TAGS = {"celery_task_id": "Celery", "dramatiq_message_id": "Dramatiq"}
 
 
 class TagLink(str):
@@ -78,6 +83,19 @@ def failure_link(queue: Queue) -> str:
     return f"failed {queue.region}/{queue.account}/{queue.name}"
 
 
+def needs_link(link: str) -> str:
+    """The troubled messages and failed publishes whose status can rest on the messages that have `link`.
+
+    Retention keeps those messages for as long as it keeps these. Its time is always 0.
+    """
+    return f"needs {link}"
+
+
+def task_link(task_id: str) -> str:
+    """Stands for the messages of one Celery or Dramatiq task. It is stored only within `needs_link`."""
+    return f"task {task_id}"
+
+
 def first_received(receive: Step) -> int:
     """Returns when the message was first received. SQS's own time is used, since consumers' clocks differ."""
     first_ms = receive.first_receive_timestamp_ms
@@ -113,6 +131,8 @@ def publish_links(publish: Publish) -> list[str]:
     links = [tag_link(value) for _, value in publish.tags]
     if publish.result == "ok":
         links.append(topic_link(publish.topic))
+    else:
+        links += [needs_link(link) for link in links]
     if publish.body_fingerprint:
         links.append(body_link(publish.body_fingerprint))
     if publish.parent_message_id:
@@ -145,4 +165,29 @@ def digest_links(digest: Digest) -> set[tuple[str, int]]:
         if on_queue.symptoms:
             failures = failure(on_queue.first), failure(on_queue.last)
             links |= {(failure_link(digest.queue(name)), step.time) for step in failures if step}
+        receive = on_queue.last.receives[0]
+        if (
+            on_queue.symptoms
+            or receive.receive_count != 1
+            or receive.countdown_s
+            or name != digest.source_queue
+        ):
+            links |= {(needs_link(link), 0) for link in _rests_on(digest)}
+    if digest.tags and digest.unsent:
+        links |= {(needs_link(tag_link(value)), 0) for _, value in digest.tags}
     return links
+
+
+def _rests_on(digest: Digest) -> Iterator[str]:
+    """Yields the links of any message that may be this one's copy, its retry, or proof of its batch."""
+    latest = digest.by_queue[digest.current_queue].last
+    came_back = latest.failed or latest.receive.receive_count != 1
+    if digest.in_dead_letter_queue or (came_back and recorded_state(digest) in ("processing", "not_deleted")):
+        yield from map(body_link, digest.fingerprints)
+        yield from (tag_link(value) for _, value in digest.tags)
+    if digest.count_of("handler_failed") or digest.count_of("task_skipped") or postponed(latest):
+        yield from (task_link(value) for key, value in digest.tags if key in TASK_ID_TAGS)
+    for on_queue in digest.by_queue.values():
+        for each in (on_queue.first, on_queue.last):
+            if raised_invocation(each) and each.receive.invocation_id and not each.receive.batch_size:
+                yield invocation_link(each.receive.invocation_id)

@@ -3,10 +3,8 @@
 from .context import ReadContext
 from .delivery_checks import postponed, same_process
 from .digest import Digest
-from .links import tag_link
+from .links import TASK_ID_TAGS, tag_link
 
-# The built-in tag that holds a task's ID, and the framework that it belongs to.
-TASK_ID_TAGS = {"celery_task_id": "Celery", "dramatiq_message_id": "Dramatiq"}
 # Only this many of a task's latest messages are read.
 MAX_RETRIES = 1000
 

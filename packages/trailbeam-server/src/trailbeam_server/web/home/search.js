@@ -72,7 +72,7 @@ async function find(q, cursor, signal) {
   // A publish has no page of its own, so even a lone one opens as a journey.
   if (nodes.length > 1 || nodes[0]?.type === "publish") return { page, url: href("/journey", { q }) };
   const urls = [
-    ...messages.map(({ message_id: id, team }) => messageUrl(id, team)),
+    ...[...messages, ...(match.receipts ?? [])].map(({ message_id: id, team }) => messageUrl(id, team)),
     ...(traces?.traces ?? []).map(({ trace_id: id, team }) => traceHref(id, team)),
   ];
   return urls.length === 1 && !cursor ? { page, url: urls[0] } : { page, traces };
@@ -84,7 +84,7 @@ function draw({ page, traces = null, url }) {
   if (url) {
     go(url, { replace: true });
     // A journey's page has the same note from its own search.
-    if (note && !url.startsWith("/journey")) byId("page").prepend(note);
+    if (note && !page.match?.exact && !url.startsWith("/journey")) byId("page").prepend(note);
     return null;
   }
   const messages = drawPage("Messages found", page, null);
@@ -96,6 +96,7 @@ function draw({ page, traces = null, url }) {
     listed,
     !messages &&
       !listed &&
+      !page.match?.receipts?.length &&
       (notFound(page.match) ?? state("search", "Nothing matches", "Try the value without its key.")),
   ];
 }

@@ -63,14 +63,13 @@ function restLabel(rest) {
  */
 function nodeCard(node, parent, after, marked) {
   const { type, id, team, display, reason } = node;
-  const opens = type === "message" || type === "refused_send";
   const isCalm = type === "message" && node.work_status === "done";
   return h(
     `div.card.stop.${type}.${display.tone}.${marked ? "searched" : ""}`,
     h("span.pin", icon(ICONS[type])),
     h(
       "div.stop-head",
-      h("h3", opens ? link(messageUrl(id, team), display.title) : display.title),
+      h("h3", node.has_timeline ? link(messageUrl(id, team), display.title) : display.title),
       !display.title.startsWith(display.label) && displayBadge(display),
       display.detail && h("span.quiet", display.detail),
       marked && h("span.badge.searched-mark", "You searched for this"),

@@ -1,7 +1,7 @@
 /** Pages of a list of messages, and the whole list as a file. */
 
 import { get, getCsv } from "../api.js";
-import { looserNote, notFound } from "../message/unknown.js";
+import { looserNote, notFound, receiptsLink } from "../message/unknown.js";
 import { caveatNotes, noneFound, unknownQueue } from "../parts/caveats.js";
 import { button } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
@@ -58,7 +58,7 @@ export function drawList(name, page, title, advice) {
     (!page.messages.length && unknownQueue(page.caveats)) || [
       caveatNotes(page.caveats, { queue: queue ?? current ?? source, region, account }),
       looserNote(page.match),
-      drawPage(name, page, notFound(page.match) || noneFound(page.caveats, title, advice)),
+      drawPage(name, page, notFound(page.match) || receiptsLink(page.match) || noneFound(page.caveats, title, advice)),
     ]
   );
 }

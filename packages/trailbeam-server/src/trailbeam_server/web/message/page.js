@@ -42,13 +42,14 @@ export function messagePage({ name: id, params, signal }) {
         signal,
       ),
     draw,
-    (error) => (error.status === 404 ? unknownMessage(id) : whichTeam("message", error)),
+    (error) => (error.status === 404 ? unknownMessage(id, error.message) : whichTeam("message", error)),
   );
 }
 
 /** @param {Timeline} timeline */
 function draw(timeline) {
   const rows = rowsOf(timeline);
+  if (timeline.details_erased) return [head(timeline, rows), notices(timeline)];
   const evidence = new Evidence();
   const traceLinks = new TraceLinks(timeline);
   const story = timeline.events.length

@@ -1,9 +1,10 @@
-/** What a page says when a search found only a looser match, or nothing. */
+/** What a page says when a search found only a looser match, receipts, or nothing. */
 
 import { server } from "../api.js";
 import { h, link } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { state } from "../parts/placeholders.js";
+import { withTimes } from "../parts/time.js";
 import { hrefWith, currentParams, href } from "../router.js";
 
 /** @import {Match} from "#api" */
@@ -21,9 +22,18 @@ export function notFound(match) {
   return match && !match.found ? nothing("Nothing matches", match.message, match.advice) : null;
 }
 
-/** @param {string} id */
-export function unknownMessage(id) {
+/** Stands in for an empty list whose search found receipts. @param {Match | null} match */
+export function receiptsLink(match) {
+  if (!match?.receipts?.length) return null;
+  const journey = link(href("/journey", { q: match.searched }), "See its journey");
+  return state("search", "No message with details matches", [journey, " for the erased ones."]);
+}
+
+/** @param {string} id @param {string} error the server's, which goes on to say what has been erased */
+export function unknownMessage(id, error) {
+  const erased = error.split(`${id.trim()}'. `)[1];
   return nothing("No message has this ID", h("code", id), [
+    ...(erased ? [`${erased}.`] : []),
     ["If this is a business key or another ID, ", link(href("/search", { q: id }), "search for it"), "."],
     "Its programs may not be recorded, or its records may be lost or past retention.",
   ]);
@@ -41,7 +51,7 @@ function nothing(title, searched, advice) {
       team &&
         server.teams.length > 1 &&
         h("li", `Only the team ${team} was searched. `, link(hrefWith({ team: null }), "Try all teams"), "."),
-      advice.map((each) => h("li", each)),
+      advice.map((each) => h("li", typeof each === "string" ? withTimes(each) : each)),
       h(
         "li",
         "See ",

@@ -73,6 +73,7 @@ def upgrade() -> None:
         Column("body", LargeBinary, nullable=False),
     )
     _add_publishes()
+    _add_retention_tables()
     _move_failed_sends()
     op.rename_table("profiles", "filter_keys")
     for table in ("filter_keys", "messages"):
@@ -115,6 +116,49 @@ def _add_publishes() -> None:
         Column("link_id", BigInteger, primary_key=True),
         Column("time", BigInteger, primary_key=True),
         Column("publish_id", Name, primary_key=True),
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_retention_tables() -> None:
+    op.create_table(
+        "erasures",
+        Column("team", Name, primary_key=True),
+        Column("what", Name, primary_key=True),
+        Column("period", BigInteger, primary_key=True),
+        Column("queue", Name, primary_key=True),
+        Column("until", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "receipts",
+        Column("team", Name, primary_key=True),
+        Column("packed_id", LargeBinary, primary_key=True),
+        Column("kept_from_s", BigInteger, nullable=False),
+        Column("body", LargeBinary, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("receipts_by_age", "receipts", ["kept_from_s"])
+    op.create_table(
+        "receipt_links",
+        Column("team", Name, primary_key=True),
+        Column("link_id", BigInteger, primary_key=True),
+        Column("time", BigInteger, primary_key=True),
+        Column("packed_id", LargeBinary, primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "receipt_queues",
+        Column("team", Name, primary_key=True),
+        Column("queue_id", BigInteger, primary_key=True),
+        Column("kept_from_s", BigInteger, nullable=False),
+        Column("body", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "trace_tags",
+        Column("team", Name, primary_key=True),
+        Column("trace_id", LargeBinary, primary_key=True),
+        Column("tag_id", BigInteger, primary_key=True),
+        Column("body", LargeBinary, nullable=False),
         sqlite_with_rowid=False,
     )
 

@@ -46,7 +46,7 @@ def _completion(digest: Digest) -> Moment | None:
     return None
 
 
-def _could_overtake(digest: Digest) -> bool:
+def could_overtake(digest: Digest) -> bool:
     source = digest.source_queue
     if not source.endswith(".fifo") or source not in digest.by_queue or digest.unjoined_settles:
         return False
@@ -127,7 +127,7 @@ def _is_proven(message: Message, earlier: QueueDeliveries, ours: Moment) -> bool
     return done.end + RESPONSE_TIME < (message.timeout_ends(ours.delivery) or 0)
 
 
-def _overtaken(message: Message) -> dict[str, bool]:
+def overtaken_by(message: Message) -> dict[str, bool]:
     """Maps each earlier message that this one finished ahead of to whether that is proven."""
     digest, group, context = message.digest, fifo_group(message.digest), message.context
     on_source = digest.by_queue[digest.source_queue]
@@ -147,7 +147,7 @@ def _overtaken(message: Message) -> dict[str, bool]:
 
 
 def _explain(message: FindingInput) -> Explanation:
-    overtaken, ours = _overtaken(message), _completion(message.digest)
+    overtaken, ours = overtaken_by(message), _completion(message.digest)
     assert ours is not None
     number = message.history.delivery_number(ours.step)
     proven = any(overtaken.values())
@@ -173,8 +173,8 @@ FINDING = Definition(
     revision=2,
     effect="incidental",
     problem=None,  # counting these would mean reading every healthy message of a FIFO batch
-    could_have=_could_overtake,
-    has=_overtaken,
+    could_have=could_overtake,
+    has=overtaken_by,
     even_if_healthy=True,
     explain=_explain,
 )

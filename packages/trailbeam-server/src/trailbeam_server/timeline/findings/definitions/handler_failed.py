@@ -59,6 +59,9 @@ def _compared_with_others(message: FindingInput, failures: list[Step], repeats: 
     if len(alike) >= MIN_OTHER_FAILURES:
         start, end = min(first, *others.values()), max(last, *others.values())
         if lookup.count_done(queue, start, end, MAX_COMPARED) * OUTAGE_RATIO <= len(others):
+            # Those that succeeded are the first to be erased.
+            if start <= lookup.erased_until():
+                return ""
             return (
                 f" At least {counted(len(alike), 'other message')} on {queue.name} failed like this at the "
                 "time, and few or none succeeded. That looks like an outage or a bad release, "
@@ -71,6 +74,8 @@ def _compared_with_others(message: FindingInput, failures: list[Step], repeats: 
             " Other messages succeeded at the time, which points to this message's content or a bug; "
             "more retries are unlikely to help."
         )
+    if first - NEARBY <= lookup.erased_until():
+        return ""
     return " Too few other messages ran at the time to tell a fault in this one's content from an outage."
 
 

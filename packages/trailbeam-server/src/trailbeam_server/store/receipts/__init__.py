@@ -1,0 +1,1 @@
+"""Stores, finds and erases receipts."""
