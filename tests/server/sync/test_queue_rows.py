@@ -4,12 +4,13 @@ import csv
 import io
 import re
 
-from tests.support.aws import PLACE, post_readings, reading
+from tests.support.aws import ACCOUNT, PLACE, REGION, post_readings, reading
 from tests.support.commands import run
 from tests.support.problems import ago, message
 from tests.support.steps import send
 from tests.support.stores import put
 from trailbeam_server.timeline.model.aws_facts import Depth, Unread
+from trailbeam_server.timeline.model.step import Queue
 
 WITH_DLQ = {"dead_letter_queue": "orders-dlq", "max_receive_count": 3}
 
@@ -27,6 +28,19 @@ def test_a_queue_that_only_aws_knows_is_never_ok_and_gets_no_all_clear(api, rows
     assert "that is no all-clear" in prose("stuck")
     assert run("check", "-q", "orders").status == run("check").status == 3
     assert "trailbeam_queue_recent_sent{" not in api.get("/metrics").text
+
+
+def test_a_queue_whose_settings_were_only_imported_is_never_ok(api, rows):
+    api.store.set_queue_settings("default", {Queue("orders", REGION, ACCOUNT): WITH_DLQ})
+    assert [(row["health"], row["aws_only"]) for row in rows().values()] == [("unknown", True)] * 2
+    assert "orders unknown - - - needs the SDK" in prose("queues")
+
+
+def test_a_dead_letter_queue_with_several_sources_is_not_shown_as_its_own_source(api):
+    post_readings(
+        api, *(reading(ago(5), name, **WITH_DLQ) for name in "ab"), reading(ago(5), "orders-dlq", 3)
+    )
+    assert re.search(rf"[0-9a-f]{{16}} orders-dlq \({REGION}", prose("problems"))
 
 
 def test_a_recorded_consumer_makes_its_queue_and_the_empty_dead_letter_queue_ok(api, rows):

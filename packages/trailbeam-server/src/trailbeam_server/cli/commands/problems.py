@@ -168,7 +168,7 @@ def _unobserved_queues(client: Client, filters: Json) -> tuple[list[Json], int]:
     asked = {name: filters.get(name) for name in ("queue", "region", "account")}
     reports = client.get("/api/queues", asked | {"from": "1s", "series": "false"})["queues"]
     unknown = [each for each in reports if each["health"] == "unknown" and not _holds_only_dead_letters(each)]
-    if "queue" in filters or sum(each["aws_only"] for each in reports) in (0, len(reports)):
+    if "queue" in filters or not any(each["aws_only"] for each in unknown):
         return unknown, 0
     # `sync` sees every queue of an account, and a plain check would never pass if each needed the SDK.
     # But dead letters whose count has gone stale are no longer an alarm, and may well be there still.

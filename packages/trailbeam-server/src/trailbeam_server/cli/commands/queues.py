@@ -137,7 +137,8 @@ def _print_tables(console: Console, answer: Json) -> None:
         _print_table(console, unrecorded, queues_by_name)
         console.line()
         console.paragraph(
-            "No SDK records these queues, so Trailbeam has only AWS's approximate counts.", "dim"
+            "No SDK records these queues, so Trailbeam has only their settings and any counts from AWS.",
+            "dim",
         )
     doubted = [report for report in reports if report["aws"] and not report["aws"]["deleted_at"]]
     if old := [

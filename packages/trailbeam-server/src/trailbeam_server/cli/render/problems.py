@@ -10,7 +10,9 @@ MAX_EXAMPLES = 5
 
 
 def _route(problem: Json) -> str:
-    route = " -> ".join(filter(None, [problem["queue"], ", ".join(problem["dead_letter_queues"])]))
+    # The problem of a dead-letter queue with several sources is that queue's own.
+    targets = [name for name in problem["dead_letter_queues"] if name != problem["queue"]]
+    route = " -> ".join(filter(None, [problem["queue"], ", ".join(targets)]))
     place = ", ".join(filter(None, [problem["region"], problem["account"]]))
     return f"{route} ({place})" if place else route
 

@@ -148,7 +148,7 @@ def _if_unknown(snapshot: Snapshot, name: str, region: str | None, account: str 
 def _if_not_recorded(
     snapshot: Snapshot, name: str | None, region: str | None, account: str | None
 ) -> Caveat | None:
-    """Returns a caveat if the filter matches queues, and only `trailbeam sync` has seen them."""
+    """Returns a caveat if the filter matches queues, and nothing is recorded on them."""
     caveat = None
     for context in map(snapshot.context, snapshot.teams):
         for queue in context.known_queues:

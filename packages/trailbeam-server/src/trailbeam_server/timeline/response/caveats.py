@@ -66,9 +66,9 @@ def unknown_queue(queue: Queue, known: Collection[Queue]) -> Caveat:
 
 
 def not_recorded(name: str | None, region: str | None, account: str | None) -> Caveat:
-    """Returns the caveat for a queue, or with no name for all, that only `trailbeam sync` has seen."""
+    """Returns the caveat for a queue, or with no name for all, on which nothing is recorded."""
     which = f"the queue {name}" if name else "these queues"
-    message = f"No SDK records {which}, so only the settings and AWS's counts are known."
+    message = f"No SDK records {which}, so only the settings and any counts from AWS are known."
     return Caveat(code="not_recorded", message=message, queue=name, region=region, account=account)
 
 

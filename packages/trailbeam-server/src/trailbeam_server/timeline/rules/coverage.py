@@ -1,4 +1,4 @@
-"""Which queues the SDKs record, and which only `trailbeam sync` has seen."""
+"""Which queues the SDKs record, and which only AWS knows."""
 
 from ..model.queue_facts import QueueFacts
 from ..model.step import Queue
@@ -21,9 +21,10 @@ def _recorded_as(queue: Queue, context: ReadContext) -> list[QueueFacts]:
 
 
 def only_aws_knows(queue: Queue, context: ReadContext) -> bool:
-    """Whether `trailbeam sync` has seen the queue, and nothing is recorded on it or on a source of it."""
-    if context.facts(queue).aws is None:
-        return False
+    """Whether nothing is recorded on a known queue or on a source of it.
+
+    It is then known from `trailbeam sync`, from imported settings, or from another queue's redrive policy.
+    """
     return not any(_recorded_as(each, context) for each in (queue, *source_queues(queue, context)))
 
 
