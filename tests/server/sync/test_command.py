@@ -218,6 +218,14 @@ def test_values_are_read_as_people_paste_them(sync, rows, monkeypatch):
     assert "4 queues" in sync().out
 
 
+def test_a_redrive_policy_that_names_a_missing_queue_is_reported_and_that_queue_is_not_ok(aws, sync, rows):
+    aws.answers["sqs:ListQueues"] = {"QueueUrls": [url("orders")]}
+    assert (
+        sync().err == "trailbeam: redrive policies name queues that AWS does not list: orders -> orders-dlq\n"
+    )
+    assert (rows()["orders-dlq"]["health"], rows()["orders-dlq"]["aws_only"]) == ("unknown", True)
+
+
 def test_readings_take_the_servers_time_whatever_this_machines_date(sync, rows, monkeypatch):
     monkeypatch.setattr(poster, "time", SimpleNamespace(monotonic_ns=lambda: time.monotonic_ns() - 10**18))
     before = datetime.now(UTC)
@@ -238,6 +246,7 @@ def test_readings_take_the_servers_time_whatever_this_machines_date(sync, rows, 
         ([], {"AWS_DEFAULT_REGION": None}, None, "no AWS region is configured"),
         (["--region", "Ireland"], {}, None, "'Ireland' is not an AWS region"),
         (["--region", "eu-wset-1"], {"AWS_ENDPOINT_URL": "{closed}"}, None, "did you mean eu-west-1?"),
+        (["--region", "eu-wset-1"], {}, Failure("InternalError", 500), "did you mean eu-west-1?"),
         ([], {"AWS_ENDPOINT_URL": "{closed}"}, None, "no answer from http://127.0.0.1"),
         ([], {"TRAILBEAM_ENDPOINT": "{closed}"}, None, "start `trailbeam serve`"),
         (["--every", "often"], {}, None, "written like 90, 90s, 15m or 2h"),

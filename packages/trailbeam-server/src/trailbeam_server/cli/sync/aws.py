@@ -152,15 +152,19 @@ class Aws:
 
     def _no_answer(self, service: str, region: str, error: Exception) -> str:
         host = self._client(service, region).meta.endpoint_url.rpartition("@")[2]
+        return f"no answer from {host}: {type(error).__name__}"
+
+    def doubt_about(self, region: str) -> str:
+        """Returns a clause to add to an error if botocore does not know the region, which may yet be new."""
         known = [
             each
             for partition in self._session.get_available_partitions()
             for each in self._session.get_available_regions("sqs", partition)
         ]
         if region in known:
-            return f"no answer from {host}: {type(error).__name__}"
+            return ""
         nearest = "".join(f"; did you mean {each}?" for each in get_close_matches(region, known, 1))
-        return f"no answer from {host}, and {region} is not a known region{nearest}"
+        return f", and {region} is not a known region{nearest}"
 
     def close(self) -> None:
         for client in self._clients.values():

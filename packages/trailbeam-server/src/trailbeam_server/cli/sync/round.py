@@ -69,7 +69,8 @@ class Round:
                 self._list(region)
             except CallError as error:
                 del self._aws.errors[region, str(error)]
-                self._outcome.failures.append(f"{region}: {error}{_advice(str(error))}")
+                advice = self._aws.doubt_about(region) or _advice(str(error))
+                self._outcome.failures.append(f"{region}: {error}{advice}")
             else:
                 self._poster.post_readings(self._queue_readings(region))
         if self._urls:
@@ -217,11 +218,18 @@ class Round:
         for pattern in self._selection.wanted if everything and not outcome.failures else ():
             if not any(matches(pattern, queue) for queue in self._urls):
                 outcome.warnings.append(_no_match(pattern, everything))
-        if left_out := sorted(each.name for each in (self._sources.keys() & everything) - self._urls.keys()):
-            more = f" and {len(left_out) - 3:,} more" if left_out[3:] else ""
+        if left_out := [each.name for each in (self._sources.keys() & everything) - self._urls.keys()]:
+            outcome.warnings.append(f"--queues leaves out dead-letter queues: {_first_few(left_out)}")
+        unlisted = self._sources.keys() - everything
+        if routes := [f"{name} -> {dlq.name}" for dlq in unlisted for name in self._sources[dlq]]:
             outcome.warnings.append(
-                f"--queues leaves out dead-letter queues: {', '.join(left_out[:3])}{more}"
+                f"redrive policies name queues that AWS does not list: {_first_few(routes)}"
             )
+
+
+def _first_few(names: list[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if names[3:] else ""
+    return ", ".join(sorted(names)[:3]) + more
 
 
 def _advice(error: str) -> str:
