@@ -17,7 +17,7 @@ MAX_HASHED_LOOSELY = 128
 _PAGE = re.compile(r"(?:^|/)(?:messages|traces)/([^?#\s]+)")
 _QUERY = re.compile(r"/(?:search|journey|messages|stuck|duplicates|traces)\?([^#\s]+)")
 _PAIRS = re.compile(r"(.+?)(?:=>|[=:]+)(.+)"), re.compile(r"(.+) (\S+)")
-_ID_LABEL = re.compile("(aws|sqs|sns|messaging)?(message|msg|event|trace)(id)?|id|traceparent|xamzntraceid")
+_ID_LABEL = re.compile("(aws|sqs|sns|messaging)?(message|msg|event|trace)|id|traceparent|xamzntrace")
 _EMBEDDED_ID = re.compile(
     r"(?<![0-9a-z])([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}|1-[0-9a-f]{8}-[0-9a-f]{24})"
     r"(?![0-9a-z])"
@@ -34,8 +34,9 @@ class Reading(NamedTuple):
 
 
 def folded_key(key: str) -> str:
-    """Returns a key in a form in which `order_id`, `orderId` and `"Order ID"` are equal."""
-    return re.sub(r"[\W_]", "", folded(key))
+    """Returns a key in a form in which `order_id`, `orderId`, `"Order ID"` and `Order` are equal."""
+    letters = re.sub(r"[\W_]", "", folded(key))
+    return letters.removesuffix("id") or letters
 
 
 def exact_readings(typed: str) -> list[Reading]:

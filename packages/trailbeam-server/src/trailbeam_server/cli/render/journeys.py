@@ -29,6 +29,13 @@ def _shown(nodes: list[Json]) -> list[Json]:
     return [node for node in nodes if node["id"] in kept]
 
 
+def _new_tags(node: Json, parent: Json | None) -> list[Json]:
+    """Returns the tags that say something that the parent's line does not."""
+    if parent is None:
+        return list(node["tags"])
+    return [tag for tag in node["tags"] if tag not in parent["tags"] and tag["value"] != parent["id"]]
+
+
 def _print_node(console: Console, node: Json, parent: Json | None, stem: str, is_last: bool) -> None:
     display = node["display"]
     is_proven = node["certainty"] == "proven" and node["type"] != "missing"
@@ -42,7 +49,7 @@ def _print_node(console: Console, node: Json, parent: Json | None, stem: str, is
     console.line((stem + elbow, "dim"), title, *status, detail)
     facts = [display.get("link")]
     if node["type"] != "missing":
-        tags = few_tags_of(node) if parent is None or node["tags"] != parent["tags"] else []
+        tags = few_tags_of(node | {"tags": _new_tags(node, parent)})
         facts = [node["id"], node["time"] and ago(node["time"]), *facts, " ".join(tags)]
     if node["depth"] > MAX_DEPTH:
         facts.append(f"after {node['parent']}")
@@ -64,12 +71,15 @@ def _print_tree(console: Console, nodes: list[Json], everything: bool) -> None:
     shown = nodes if everything or len(nodes) <= MAX_UNFOLDED else _shown(nodes)
     by_id = {node["id"]: node for node in shown}
     last_children = {node["parent"]: node["id"] for node in shown}
+    has_teams = len({node["team"] for node in nodes}) > 1
     stems: list[str] = []  # what each ancestor below the root adds to the start of a line
     for node in shown:
         depth, is_last = min(node["depth"], MAX_DEPTH), last_children[node["parent"]] == node["id"]
         del stems[max(0, depth - 1) :]
         if not depth:
             console.line()
+            if has_teams:
+                console.line((f"Team {node['team']}", "dim"))
         _print_node(console, node, by_id.get(node["parent"]), "".join(stems), is_last)
         if depth:
             stems.append("    " if is_last else "|   ")
