@@ -7,6 +7,7 @@ from tests.support.aws import PLACE, synced
 from tests.support.journeys import TOPIC, copy, enveloped, journey_in, order, published, shape, subscribed
 from tests.support.problems import message
 from tests.support.steps import at, body, receive, send
+from tests.support.stock import java, put_stock
 from tests.support.stores import put, status
 from trailbeam_server.journeys.answers import MAX_NODES
 from trailbeam_server.journeys.origin import origin_of
@@ -278,3 +279,42 @@ def test_a_publish_that_another_team_consumes_has_a_node_in_each(store):
         ("sns@b", "green/sns"),
     ]
     assert journey.answer.startswith("Recorded separately by the teams default and green: ")
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("error", "work_status"), [(None, "done"), ("KeyError", "failing")])
+def test_a_copy_that_another_team_recorded_is_not_missing_for_a_reader_of_both(store, error, work_status):
+    subscribed(store, 0, "billing")
+    put(store, published(100, "sns", **order(1)))
+    put(store, *enveloped("sns", 100, "billing", error=error, **order(1)), team="green")
+    journey = journey_in(store, order_id="o-1", now=110, teams=["default", "green"])
+    publish, _ = journey.nodes
+    assert (journey.work_status, publish.work_status) == (work_status, work_status)
+    assert publish.reason == "It reached billing (team green)."
+    alone = journey_in(store, order_id="o-1", now=110)
+    assert shape(alone)[1:] == [(1, "billing", "not_observable", "unknown")]
+
+
+@pytest.mark.sqlite
+def test_a_message_that_a_stock_producer_sent_is_no_copy_of_a_publish(store):
+    put(store, published(0, "sns", **order(1)), *copy("m", 1, "orders", **order(1)))
+    assert origin_in(store, "m").id == "sns"
+    put_stock(store, java("publish", "m", 0.5))
+    assert origin_in(store, "m") is None
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("error", "moved", "now", "outcome"),
+    [
+        (None, False, 10, "processed, with no outcome recorded, on"),
+        ("IOException", False, 10, "possibly failing with IOException on"),
+        ("IOException", False, 100_000, "last seen failing with IOException on"),
+        ("IOException", True, 10, "probably dead-lettered with IOException from"),
+    ],
+)
+def test_a_journey_says_what_a_stock_span_shows_and_no_more(store, error, moved, now, outcome):
+    put(store, send(0, message_id="m"))
+    put_stock(store, java("process", "m", 1, error=error), *[java("process", "m", 5, "orders-dlq")] * moved)
+    journey = journey_in(store, "m", now)
+    assert (journey.answer, journey.nodes[0].error_type) == (f"1 message: {outcome} orders.", error)

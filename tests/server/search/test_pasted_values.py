@@ -78,6 +78,7 @@ def test_a_tag_is_found_in_every_form_and_only_the_recorded_one_is_exact(api):
         ),
         *('{"order_id":"o-1042"}', r"\"order_id\":\"o-1042\",", "'orderId' => 'o-1042'", "Order ID: O-1042"),
         *("order_id\to-1042", '="o-1042"', "order_id%3Do-1042", "http://tb:4318/search?q=%22o-1042%22"),
+        *("Order #o-1042", "order o-1042."),
         "https://tb.example/messages?tag_key=order_id&tag_value=o-1042",
     ):
         for name in ("q", "tag_value"):

@@ -74,7 +74,8 @@ def test_a_value_on_too_many_messages_is_counted_as_a_lower_bound_or_left_undeci
 
 
 def test_an_unknown_key_is_no_all_clear(api):
-    answer = ask(api, "duplicates", by="order")
+    assert ask(api, "duplicates", by="Order")["by"] == "order_id"
+    answer = ask(api, "duplicates", by="basket")
     assert answer["exact"] is False
     assert answer["answer"].endswith("The recorded tags are invoice_id, order_id and tenant.")
 

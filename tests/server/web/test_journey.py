@@ -12,13 +12,15 @@ POLICY = '{"country": ["<b>DE</b>"]}'
 
 def test_a_search_opens_the_journey_with_its_missing_branch_and_a_message_leads_back(page, store, url):
     put(store, published(100, "sns", **order(1, country="CH"), **body("a")), polled(200, "shipping"))
-    put(store, *enveloped("sns", 100, "billing"), *copy("raw", 100, "mail", **body("a")))
+    put(store, *copy("raw", 100, "mail", **body("a")))
+    put(store, *enveloped("sns", 100, "billing", tags=(("sns_message_id", "sns"),)))
     subscribed(store, 0, "shipping", filter_policy=POLICY)
     page.goto(f"{url}/search?q=%23O-1")
     expect(page.locator(".looser")).to_contain_text("order_id=o-1")
     expect(page.locator("h1")).to_contain_text("probably filtered out for shipping")
     expect(page.locator(".stop.missing .policy dd")).to_have_text([POLICY, "country=CH\norder_id=o-1"])
     expect(page.locator("li.possible h3")).to_have_text("Message on mail")
+    expect(page.locator("li.proven")).not_to_contain_text("sns_message_id")
     for theme, size in (("dark", PHONE), ("light", DESK)):
         page.emulate_media(color_scheme=theme)
         page.set_viewport_size(size)

@@ -105,7 +105,7 @@ class Linker:
         if redrive := original_of(record.id, record.digest, self.context):
             for original in self.records.messages([redrive.original_id]):
                 yield Parent(original, "tag" if redrive.tag else "body")
-        delivered = record.call is None
+        delivered = not record.sent_by_a_program
         for publish in self.records.publishes([each.id for each in record.envelopes]):
             yield Parent(publish, "envelope", delivered)
         if delivered:
@@ -191,7 +191,7 @@ class Linker:
         """Whether the publish can have delivered this message without an envelope that names it."""
         return (
             isinstance(message, MessageRecord)
-            and message.call is None
+            and not message.sent_by_a_program
             and message.receipt is None
             and not (publish.call and publish.call.result == "error" and (publish.call.attempts or 1) == 1)
             and publish.began - MAX_COPY_LEAD <= message.time <= publish.time + MAX_COPY_DELAY

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from trailbeam_server.timeline.findings import Cause, problem_id
 from trailbeam_server.timeline.findings.definition import Certainty
-from trailbeam_server.timeline.findings.phrases import WORK_STATUS, capitalized, counted, listed, times
+from trailbeam_server.timeline.findings.phrases import WORK_STATUS, capitalized, counted, listed, times, who
 from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.receipt import Receipt
-from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.labels import WORK_STATUSES, Display
 from trailbeam_server.timeline.response.receipts import (
@@ -19,6 +19,12 @@ from trailbeam_server.timeline.response.receipts import (
 )
 from trailbeam_server.timeline.response.status_display import reports_outcomes
 from trailbeam_server.timeline.response.summary import Summary, Tag, summary_of
+from trailbeam_server.timeline.rules.digest import Digest
+from trailbeam_server.timeline.rules.observed import (
+    last_processing,
+    observed_failures,
+    processing_in_dead_letter_queue,
+)
 from trailbeam_server.timeline.rules.work import WORST_FIRST, WorkStatus, work_of
 
 from .answers import Link, MissingReason, Node, NodeDisplay
@@ -196,6 +202,8 @@ class _Builder:
             return Entry(node, None)
         if only_deleted:
             return Entry(node, "deleted on", only_deleted=True)
+        if status in ("unknown", "failing") and (step := last_processing(message.digest)):
+            return _observed(node, step, message.digest)
         probably = status == "dead_lettered" and not summary.in_dead_letter_queue
         cause = f" with {node.error_type} " if node.error_type and status in WORST_FIRST[:3] else " "
         what, _, where = _ON_A_QUEUE[status].rpartition(" ")
@@ -203,8 +211,13 @@ class _Builder:
 
     def _publish(self, branch: Branch, publish: PublishRecord) -> Entry:
         copies, topic = self._copies(branch), publish.destination
-        if queues := sorted({each.record.destination.name for each in copies}):
-            reason = f"It reached {listed(queues)}."
+        queues = {each.record.destination.name for each in copies}
+        queues |= {
+            f"{each.record.destination.name} (team {walk.records.context.team})"
+            for walk, each in branch.elsewhere
+        }
+        if queues:
+            reason = f"It reached {listed(sorted(queues))}."
         elif branch.missing or not branch.complete:
             reason = "AWS accepted it, and no copy is shown on any queue."
         else:
@@ -220,10 +233,12 @@ class _Builder:
             reason += " The publish itself is not recorded."
         elif publish.failed:
             reason += " AWS's answer never reached the publisher."
-        detail = counted(len(copies), "copy", "copies") if copies else "no copy recorded"
+        detail = (
+            counted(len(copies) + len(branch.elsewhere), "copy", "copies") if queues else "no copy recorded"
+        )
         label, title = Display("Published", "plain"), f"Published to {named(topic)}"
         node = self._node(branch, label, title, detail, work_status=self._status(branch), reason=reason)
-        return Entry(node, None if copies or branch.missing else "no copy is recorded from")
+        return Entry(node, None if queues or branch.missing else "no copy is recorded from")
 
     def _failed(self, branch: Branch) -> Entry:
         record, status, call = branch.record, self._status(branch), branch.record.call
@@ -278,7 +293,28 @@ class _Builder:
             return work_of(record.id, record.digest, self._context).status
         statuses = [WORK_STATUS_OF[each.reason] for _, each in branch.missing if not each.left_aside]
         statuses += map(self._status, copies)
+        statuses += [_Builder(walk)._status(copy) for walk, copy in branch.elsewhere]
         return worst(statuses if branch.complete else [*statuses, "unknown"])
+
+
+def _observed(node: Node, step: Step, digest: Digest) -> Entry:
+    """Words a message whose last record is a stock span, which proves less than an SDK's would."""
+    failed = step.result == "error"
+    if failures := observed_failures(digest):
+        node.error_type = failures[-1].last.error_type or node.error_type
+    result = "failed" if failed else "shows no error"
+    node.reason = (
+        f"It was last processed by {who(step)}, in a stock span that {result}. "
+        "Such a span does not say what became of its work."
+    )
+    cause = f" with {node.error_type}" if node.error_type else ""
+    if processing_in_dead_letter_queue(digest):
+        return Entry(node, f"probably dead-lettered{cause} from")
+    if failed:
+        return Entry(
+            node, f"{'possibly' if node.work_status == 'failing' else 'last seen'} failing{cause} on"
+        )
+    return Entry(node, "processed, with no outcome recorded, on")
 
 
 def _erased_children(branch: Branch, receipt: Receipt) -> int:

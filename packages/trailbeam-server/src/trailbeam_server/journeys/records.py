@@ -79,6 +79,11 @@ class MessageRecord:
         return self.digest.sends[0] if self.digest.sends else None
 
     @property
+    def sent_by_a_program(self) -> bool:
+        """Whether an SDK or a stock span shows its send, so that no topic or bus delivered it."""
+        return self.call is not None or any(each.last.operation == "send" for each in self.digest.observed)
+
+    @property
     def failed(self) -> bool:
         return self.digest.unsent
 

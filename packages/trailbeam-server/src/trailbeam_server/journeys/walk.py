@@ -37,6 +37,7 @@ class Branch:
     matched: bool
     children: list["Branch"] = field(default_factory=list)
     missing: list[tuple[Subscriber, Verdict]] = field(default_factory=list)
+    elsewhere: list[tuple["Walk", "Branch"]] = field(default_factory=list)  # copies in other teams
     sent_again: Record | None = None  # for a failed call, the later one that was accepted
     complete: bool = False  # false if there was no room for all its children
 
@@ -64,6 +65,11 @@ class Walk:
         self.roots = sorted(
             map(self._trimmed, self.roots), key=lambda each: (each.record.time, each.record.id)
         )
+
+    @property
+    def size(self) -> int:
+        """The number of its nodes."""
+        return sum(1 + len(each.missing) for each in self.branches.values())
 
     def _add_tree(self, start: Record) -> None:
         """Adds the record, its ancestors, and then their descendants, nearest first."""

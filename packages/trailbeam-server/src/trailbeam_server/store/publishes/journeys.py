@@ -8,6 +8,7 @@ from trailbeam_server.journeys.caveats import Extent, extent_of, lost_publishes
 from trailbeam_server.journeys.nodes import Entry, add_team_to_id, entries_of
 from trailbeam_server.journeys.reading import Records
 from trailbeam_server.journeys.summing_up import journey_of
+from trailbeam_server.journeys.teams import note_copies_in_other_teams
 from trailbeam_server.journeys.walk import Start, Walk
 from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
 
@@ -27,13 +28,15 @@ def records_of(snapshot: Snapshot, team: str) -> Records:
 
 def read_journey(snapshot: Snapshot, start: Start) -> Journey | None:
     """Returns the journey, or None if no record matches. No link crosses from one team to another."""
+    walks: list[Walk] = []
+    for team in snapshot.teams:
+        walks.append(Walk(start, records_of(snapshot, team), MAX_NODES - sum(each.size for each in walks)))
+    note_copies_in_other_teams(walks)
     entries: list[Entry] = []
     caveats: list[Caveat] = []
-    truncated = False
+    truncated = any(each.truncated for each in walks)
     unrecorded: list[tuple[str, list[Entry]]] = []
-    for team in snapshot.teams:
-        walk = Walk(start, records_of(snapshot, team), MAX_NODES - len(entries))
-        truncated |= walk.truncated
+    for team, walk in zip(snapshot.teams, walks, strict=True):
         if found := list(entries_of(walk)):
             entries += found
             unrecorded += [(root.record.id, found) for root in walk.roots if root.is_unrecorded_publish]

@@ -22,6 +22,7 @@ const MAX_TAGS = 4;
 /** @param {JourneyNode[]} nodes @param {boolean} markMatched marks the node whose ID was searched for */
 export function journeyTree(nodes, markMatched) {
   const byId = new Map(nodes.map((node) => [node.id, node]));
+  const hasTeams = nodes.some(({ team }) => team !== nodes[0].team);
 
   /** @param {Branch[]} branches @returns {Child} */
   function items(branches) {
@@ -37,6 +38,7 @@ export function journeyTree(nodes, markMatched) {
     const line = node.type === "missing" ? "absent" : (node.certainty ?? "");
     return h(
       `li.${line}`,
+      hasTeams && !node.parent && h("p.footnote", `Team ${node.team}`),
       nodeCard(node, byId.get(node.parent ?? ""), after, markMatched && Boolean(node.matched)),
       children.length > 0 && h("ol.branches", items(children)),
     );
@@ -98,10 +100,13 @@ function tagsOf(node) {
   return (node?.tags ?? []).map(({ key, value }) => `${key}=${value}`);
 }
 
-/** Draws the tags that the parent lacks. @param {JourneyNode} node @param {JourneyNode | undefined} parent */
+/**
+ * Draws the tags that the parent lacks, apart from the one that holds the parent's ID.
+ * @param {JourneyNode} node @param {JourneyNode | undefined} parent
+ */
 function newTags(node, parent) {
   const inherited = new Set(tagsOf(parent));
-  const tags = tagsOf(node).filter((tag) => !inherited.has(tag));
+  const tags = tagsOf(node).filter((tag) => !inherited.has(tag) && !tag.endsWith(`=${parent?.id}`));
   const more = tags.length > MAX_TAGS && `+${tags.length - MAX_TAGS} more`;
   return tags.length > 0 && h("span", joined([...tags.slice(0, MAX_TAGS), more]));
 }
