@@ -23,6 +23,21 @@ CROSSINGS = """() => {
         nodes.some(([a, b]) => Math.abs(x - a) < width / 2 - 2 && Math.abs(y - b) < height / 2 - 2)),
   ).length;
 }"""
+# The x of each node, in a layout with labels and in a dense one.
+LAYOUTS = """async (graphs) => {
+  const { layOut } = await import("/static/explore/map/layout.js");
+  return graphs.map(([ids, pairs]) => [true, false].map((labelled) => {
+    const { places } = layOut(ids, pairs.map(([source, target]) => ({ source, target })), labelled, 1200);
+    return Object.fromEntries([...places].map(([id, { x }]) => [id, x]));
+  }));
+}"""
+
+
+def reached(start, links):
+    found = [start]
+    for each in found:
+        found += [target for source, target in links if source == each and target not in found]
+    return found
 
 
 def call(caller, callee, error=None):
@@ -87,6 +102,26 @@ def test_a_queue_stands_between_its_ends_and_each_part_opens_what_it_counts(page
     expect(messages).to_have_count(2)
 
 
+def test_only_a_link_that_is_part_of_a_cycle_may_run_from_right_to_left(page, api):
+    chance, graphs = random.Random(19), []
+    for number in range(120):
+        names = [f"{chance.choice(['service', 'queue'])}:{n}" for n in range(chance.randint(2, 45))]
+        chance.shuffle(names)
+        pairs = list(itertools.combinations(names, 2))
+        links = set(chance.sample(pairs, min(len(pairs), chance.randint(1, 90))))
+        # Every other graph has a few short cycles.
+        for _ in range(number % 2 * chance.randint(1, 4)):
+            ring = names[(first := chance.randrange(len(names) - 1)) : first + chance.randint(2, 4)]
+            links |= set(itertools.pairwise([*ring, ring[0]]))
+        graphs.append((names, sorted(links)))
+    page.goto(f"{api.url}/map")
+    for (names, links), layouts in zip(graphs, page.evaluate(LAYOUTS, graphs), strict=True):
+        for columns in layouts:
+            assert [(a, b) for a, b in links if columns[a] == columns[b]] == []
+            backward = [(a, b) for a, b in links if columns[a] > columns[b]]
+            assert [(a, b) for a, b in backward if a not in reached(b, links)] == [], (names, links)
+
+
 def test_fifty_services_with_cycles_fit_the_window_and_nothing_covers_a_node(page, api):
     chance = random.Random(9)
     names = [f"service-{number:02}" for number in range(50)]
@@ -96,7 +131,8 @@ def test_fifty_services_with_cycles_fit_the_window_and_nothing_covers_a_node(pag
     post_spans(api, *(each for link in sorted(links) for each in call(*link)))
     page.goto(f"{api.url}/map")
     expect(page.locator(".node")).to_have_count(50)
-    page.wait_for_function("(pane => pane.scrollWidth === pane.clientWidth)(document.querySelector('.pane'))")
+    pane = page.locator(".pane")
+    expect(pane).to_have_js_property("scrollWidth", pane.evaluate("pane => pane.clientWidth"))
     assert node(page, names[0]).bounding_box()["width"] >= 125
     assert (overlapping(page.locator(".node")), page.evaluate(CROSSINGS)) == ([], 0)
 

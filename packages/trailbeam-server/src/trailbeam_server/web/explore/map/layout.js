@@ -1,5 +1,8 @@
-/** Places a directed graph in columns from left to right. Links run backward only to close a cycle, or to
- * keep a large graph narrow enough to read. */
+/** Places a directed graph in columns from left to right, and routes its links around the nodes. */
+
+import { ranked } from "./ranks.js";
+
+/** @import {Link} from "./ranks.js" */
 
 export const NODE = { width: 172, height: 52 };
 const LABEL = { width: 64, height: 24 };
@@ -10,7 +13,6 @@ const MAX_DENSE_COLUMNS = 7;
 const SWEEPS = 12;
 
 /**
- * @typedef {{source: string, target: string}} Link
  * @typedef {{x: number, y: number}} Point
  * @typedef {object} Slot a place in a column, for a node or for a link that passes
  * @property {number} column
@@ -72,80 +74,6 @@ export function layOut(ids, links, labelled, room) {
   };
 }
 
-/**
- * Returns each node's column, and the graph's connected components, largest first.
- * @param {string[]} ids @param {Link[]} links @param {number} columns
- */
-function ranked(ids, links, columns) {
-  const outgoing = Map.groupBy(links, (link) => link.source);
-  const incoming = Map.groupBy(links, (link) => link.target);
-  const targets = (/** @type {string} */ id) => outgoing.get(id)?.map((link) => link.target) ?? [];
-  const sources = (/** @type {string} */ id) => incoming.get(id)?.map((link) => link.source) ?? [];
-  const neighbours = (/** @type {string} */ id) => [...targets(id), ...sources(id)];
-
-  /** @type {Map<string, number>} */
-  const ranks = new Map();
-  const rank = (/** @type {string} */ id) => ranks.get(id) ?? -1;
-  const order = flowOrder(ids, sources, targets);
-  for (const id of order) ranks.set(id, Math.max(-1, ...neighbours(id).map(rank)) + 1);
-  // Moves a node to the right if most of its links go that way, which shortens them.
-  for (const id of order.toReversed()) {
-    const onward = neighbours(id).filter((each) => rank(each) > rank(id));
-    if (onward.length > neighbours(id).length / 2) ranks.set(id, Math.min(...onward.map(rank)) - 1);
-  }
-  if (Math.max(...ranks.values()) >= columns) {
-    const linked = order.filter((id) => neighbours(id).length).sort((a, b) => rank(a) - rank(b));
-    for (const id of linked) ranks.delete(id);
-    for (const [place, id] of linked.entries()) {
-      const taken = neighbours(id).map(rank);
-      const wanted = Math.floor((place * columns) / linked.length);
-      const nearby = Array.from({ length: columns }, (_, column) => column)
-        .filter((column) => !taken.includes(column))
-        .sort((a, b) => Math.abs(a - wanted) - Math.abs(b - wanted) || b - a);
-      ranks.set(id, nearby[0] ?? Math.max(...taken) + 1);
-    }
-  }
-
-  const [parts, left] = [/** @type {string[][]} */ ([]), new Set(ids)];
-  for (const id of left) {
-    const part = new Set([id]);
-    for (const member of part) {
-      left.delete(member);
-      for (const each of neighbours(member)) part.add(each);
-    }
-    parts.push([...part]);
-  }
-  return { rank, parts: parts.sort((a, b) => b.length - a.length) };
-}
-
-/**
- * Orders the nodes so that few links point backward: sources first, sinks last, and a cycle entered at the
- * node with the largest surplus of outgoing links.
- * @param {string[]} ids @param {(id: string) => string[]} sources @param {(id: string) => string[]} targets
- */
-function flowOrder(ids, sources, targets) {
-  // The IDs of services sort after those of queues, and a cycle reads better from a service.
-  const left = new Map(
-    ids.toReversed().map((id) => [id, { id, incoming: sources(id).length, outgoing: targets(id).length }]),
-  );
-  const [first, last] = /** @type {string[][]} */ ([[], []]);
-  while (left.size) {
-    const nodes = [...left.values()];
-    const end = nodes.find(({ outgoing }) => !outgoing);
-    const { id } =
-      end ??
-      nodes.find(({ incoming }) => !incoming) ??
-      nodes.reduce((best, each) =>
-        each.outgoing - each.incoming > best.outgoing - best.incoming ? each : best,
-      );
-    (end ? last : first).push(id);
-    left.delete(id);
-    for (const node of sources(id).flatMap((each) => left.get(each) ?? [])) node.outgoing--;
-    for (const node of targets(id).flatMap((each) => left.get(each) ?? [])) node.incoming--;
-  }
-  return [...first, ...last.reverse()];
-}
-
 /** @param {number} column @param {number} height @returns {Slot} */
 function slot(column, height) {
   return { column, height, y: 0, left: [], right: [] };
@@ -203,10 +131,10 @@ function stack(column, wantedY) {
   for (const { each, wanted } of wants) {
     let block = { slots: [each], top: wanted - each.height / 2, height: each.height };
     for (let above; (above = blocks.at(-1)) && above.top + above.height > block.top; blocks.pop()) {
-      const slots = [...above.slots, ...block.slots];
-      const top =
-        (above.top * above.slots.length + (block.top - above.height) * block.slots.length) / slots.length;
-      block = { slots, top, height: above.height + block.height };
+      const [upper, lower] = [above.slots.length, block.slots.length];
+      const top = (above.top * upper + (block.top - above.height) * lower) / (upper + lower);
+      above.slots.push(...block.slots);
+      block = { slots: above.slots, top, height: above.height + block.height };
     }
     blocks.push(block);
   }
