@@ -244,9 +244,17 @@ def test_related_traces_share_both_key_and_value_within_the_window(api):
     wide = ask(api, f"traces/{own.id}/related", window="30d")
     assert ([item["trace_id"] for item in wide["items"]], wide["window_s"]) == ([both.id, old.id], 7 * 86_400)
     assert ask(api, f"traces/{own.id}/related", window="7d", limit=1)["truncated"] is True
-    narrow = ask(api, f"traces/{own.id}/related", window="1m")
+    narrow = ask(api, f"traces/{both.id}/related", window="1s")
     assert (narrow["items"], narrow["searched_tag_keys"]) == ([], ["customer", "order"])
     assert ask(api, f"traces/{bare.id}/related")["searched_tag_keys"] == []
+
+
+def test_related_traces_are_those_nearest_to_an_old_trace_on_either_side(api):
+    trees = {apart: Tree(apart, apart - 9 * 86_400) for apart in (0, -50, -40, -30, -2, 1, 3, 20, 30, 40, 50)}
+    post_spans(api, *(tree.call(1, "f", tags={"customer": "c"}) for tree in trees.values()))
+    answer = ask(api, f"traces/{trees[0].id}/related", limit=3)
+    assert [item["trace_id"] for item in answer["items"]] == [trees[apart].id for apart in (1, -2, 3)]
+    assert answer["truncated"]
 
 
 def test_examples_keep_an_old_failure_beside_recent_successes(api):

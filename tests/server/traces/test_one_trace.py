@@ -110,6 +110,23 @@ def test_logs_may_come_first_and_count_once_but_equal_lines_are_all_kept(api):
     assert ask(api, "health")["ingest"]["ignored"] == 1
 
 
+def test_logs_of_chosen_spans_come_from_either_end_even_if_a_span_was_moved(api):
+    tree = Tree("t")
+    inside = {"trailbeam.call.inside": f"{T}-{span_id(tree.name_of(1))}"}
+    post_spans(api, tree.call(1, "f"), span("t", "own"), span("other", "moved", attributes=inside))
+    writers = [("t", "own"), ("other", "moved"), ("t", tree.name_of(1))] * 3
+    post_logs(api, *(log(trace, str(n), n, span=name) for n, (trace, name) in enumerate(writers)))
+
+    def bodies(*names, **more):
+        found = every_page(api, f"traces/{T}/logs", "logs", span_id=[*map(span_id, names)], limit=2, **more)
+        return "".join(line["body"] for line in found)
+
+    assert (bodies("own"), bodies("moved"), bodies("absent")) == ("036", "147", "")
+    assert (bodies("own", "moved", sort="newest"), bodies(sort="newest")) == ("764310", "876543210")
+    assert ask(api, f"traces/{T}/logs", span_id=span_id("moved").upper(), limit=0)["total"] == 3
+    assert "16 hex digits" in api.get(f"/api/traces/{T}/logs?span_id=42").text
+
+
 def test_without_the_flag_only_call_trees_are_kept_and_the_list_says_so(store):
     with serving(store) as api:
         post_spans(api, span("t", "GET /"), Tree("t", inside="GET /").call(1, "view"))

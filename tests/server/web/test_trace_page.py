@@ -75,6 +75,8 @@ def test_filters_match_any_field_keep_the_spans_above_and_live_in_the_url(page, 
     expect(titles(page)).to_have_text(["checkout", "pay", "bank"])
     search.fill("nowhere")
     page.get_by_role("button", name="Clear the filters").click()
+    expect(titles(page)).to_have_text(["checkout", "cart", "pay"])
+    page.get_by_role("button", name="Unfold all").click()
 
     for typed, found in {
         "400ns": 5,
@@ -228,6 +230,89 @@ def test_the_function_that_raised_is_not_one_whose_error_was_caught_or_retried_a
     assert trace_id("request") in page.get_by_role("link", name="Open in APM").get_attribute("href")
 
 
+def test_the_function_that_raised_is_found_beneath_an_error_that_only_reports_it(page, api, show):
+    cases = {
+        # What `process` raised: the errors of its calls in turn, and the call to look at.
+        "RetryError": (["charge KeyError", "charge KeyError", "unlock"], "charge"),
+        "GaveUp": (["load OSError", "charge KeyError", "charge KeyError"], "charge"),
+        "ValueError": (["charge KeyError", "charge KeyError", "use_default"], "process"),
+        "ExceptionGroup": (["charge KeyError", "load CancelledError"], "charge"),
+        "TimeoutError": (["load CancelledError"], "load"),
+    }
+    for raised, (calls, culprit) in cases.items():
+        tree = Tree(raised)
+        spans = [
+            tree.call(1, "handling orders", 0, 9, kind="handling", error=raised),
+            tree.call(2, "app.process", 0, 9, error=raised),
+        ]
+        for at, each in enumerate(calls):
+            name, _, error = each.partition(" ")
+            number, attempt = 3 + calls.index(each), calls[: at + 1].count(each)
+            spans.append(tree.call(number, f"app.{name}", at, parent=2, attempt=attempt, error=error or None))
+        post_spans(api, *spans)
+        show(raised, f"?step={tree.path(1)}")
+        assert selected(page).text_content() == culprit, raised
+    show("RetryError")
+    expect(page.locator("h1")).to_contain_text("inside it, charge raised KeyError on both attempts.")
+
+
+def test_an_old_trace_leads_to_its_tag_its_service_and_the_traces_around_it(page, api, show):
+    day, order = 86_400, {"trailbeam.tag.order_id": "o-1"}
+    starts = {"quote": -5 * day, "cart": -3 * day - 60, "pay": -3 * day, "refund": 0}
+    post_spans(api, *(span(name, name, at, attributes=order, service=name) for name, at in starts.items()))
+    show("pay")
+    related = page.get_by_role("table", name="Related traces").locator("tbody tr")
+    expect(related).to_have_text([re.compile("^cart.*60.s earlier"), re.compile("^refund.*3.d later")])
+    page.get_by_role("link", name="Look back 7 days").click()
+    expect(related.locator("a.name")).to_have_text(["cart", "quote", "refund"])
+
+    listed = page.get_by_role("table", name="Traces", exact=True).locator("a.name")
+    page.get_by_role("link", name="order_id o-1").click()
+    expect(listed).to_have_text(["refund", "pay", "cart", "quote"])
+    show("pay")
+    page.locator(".message-facts").get_by_role("link", name="pay").click()
+    expect(listed).to_have_text(["pay"])
+
+    visit(page, "/traces?tag_key=order_id")
+    page.locator(".facets[aria-busy=false]").get_by_role("link", name="o-1 1").click()
+    expect(page.locator(".chip", has_text="Tag value")).to_be_visible()
+    expect(listed).to_have_text(["refund"])
+
+
+def test_a_search_ignores_digits_inside_ids_and_clearing_it_keeps_the_place(page, api, show):
+    shared = {"process.pid": 42, "service.instance.id": "0e42c7aa-4242-4c1d-9e42-6f1b2c3d4e5f"}
+    chunks = [
+        span("t", f"chunk {n}", n, parent="job", resource=shared, attributes={"key": trace_id(n)})
+        for n in range(430)
+    ]
+    post_spans(api, span("t", "job", 0, 500), *chunks, span("t", "read", parent="chunk 0"))
+    show("t")
+    search, tree = page.get_by_label("Search the spans"), page.get_by_role("tree")
+    page.get_by_role("treeitem").nth(1).locator(".span-fold").click()
+    tree.evaluate("tree => tree.scrollTop = 6000")
+    expect(tree.get_by_text("chunk 1", exact=True)).to_have_count(0)
+    before = titles(page).all_text_contents()
+    for typed, found in {
+        "chunk 42": "chunk 42",
+        "read": "read",
+        span_id("chunk 7")[:8]: "chunk 7",
+        trace_id(9): "chunk 9",
+        "pid=42 300": "chunk 300",
+    }.items():
+        search.fill(typed)
+        expect(page.locator(".span-row:not(.faint) .span-title")).to_have_text([found])
+    search.fill("")
+    expect(titles(page)).to_have_text(before)
+
+    search.fill("chunk 400")
+    search.press("Enter")
+    search.fill("")
+    expect(selected(page)).to_have_text("chunk 400")
+    expect(selected(page)).to_be_in_viewport()
+    tree.press("Home")
+    expect(page.get_by_role("treeitem").nth(1)).to_have_attribute("aria-expanded", "false")
+
+
 def test_losses_missing_parents_and_cycles_are_stated_and_drawn(page, api, show):
     post_spans(
         api,
@@ -312,6 +397,22 @@ def test_logs_come_in_pages_and_lead_to_their_spans(page, api, show):
     lines.last.get_by_role("button").click()
     expect(selected(page)).to_have_text("bank")
     expect(pane(page)).to_contain_text("line 204")
+
+
+def test_a_span_shows_its_latest_logs_however_many_the_trace_has(page, api, show):
+    post_spans(api, *checkout())
+    post_logs(api, *(log("t", f"line {n}", n / 100, span="cart" if n < 210 else "bank") for n in range(460)))
+    show("t", f"?span={span_id('bank')}")
+    own = pane(page).locator(".log-body")
+    expect(own.last).to_have_text("line 459")
+    while (earlier := pane(page).get_by_role("button", name="Show earlier")).count():
+        shown = own.count()
+        earlier.click()
+        expect(own).not_to_have_count(shown)
+    assert own.all_text_contents() == [f"line {n}" for n in range(210, 460)]
+    titles(page).first.click()
+    loaded(page)
+    expect(pane(page).get_by_role("heading", name="Logs")).to_have_count(0)
 
 
 def test_an_unknown_trace_or_function_says_what_to_do_and_a_late_trace_appears(

@@ -156,6 +156,14 @@ def test_a_tree_shows_attempts_errors_and_values(trailbeam, api, service):
     ]
 
 
+def test_a_failed_span_keeps_its_logs_however_many_came_before(trailbeam, api, service):
+    post_spans(api, span(service, "job", 0, 40), span(service, "save", 35, parent="job", error="full"))
+    post_logs(api, *(log(service, f"line-{n}", n, span="save" if n in (3, 35) else "job") for n in range(40)))
+    said = trailbeam("traces", "get", trace_id(service)).prose
+    assert re.findall(r"line-(\d+)", said) == [*map(str, range(20)), "35"]
+    assert "and 19 more" in said
+
+
 def test_full_gives_the_values_of_early_attempts_too(trailbeam, api, service):
     tree = Tree(service)
     values = {n: f'"{"x" * 200} try {n}"' for n in range(1, 111)}

@@ -132,7 +132,7 @@ class RelatedTrace(TraceSummary, kw_only=True):
 
 
 class RelatedTraces(Answer):
-    items: list[RelatedTrace]
+    items: list[RelatedTrace]  # nearest in time first
     searched_tag_keys: list[str]
     window_s: float
     truncated: bool
@@ -267,5 +267,5 @@ class LogLine(Answer):
 
 class LogPage(Answer):
     total: int
-    logs: list[LogLine]  # oldest first
+    logs: list[LogLine]
     next_cursor: str | None

@@ -62,7 +62,6 @@ class _OpenTrace(NamedTuple):
     store: TeamTraces
     trace_id: bytes
     summary: TraceSummary
-    now: int
 
 
 @contextmanager
@@ -81,12 +80,12 @@ def _open_trace(caller: Caller, params: OneTrace) -> Iterator[_OpenTrace]:
             raise ApiError(400, f"trace ID '{trace_id.hex()}' is in teams {teams}; pass team")
         if not found:
             raise missing
-        yield _OpenTrace(found[0][0], trace_id, found[0][1], reader.now)
+        yield _OpenTrace(found[0][0], trace_id, found[0][1])
 
 
 def trace(caller: Caller, params: TraceParams) -> Trace:
     """One trace: every span with its attributes, as a tree, and the messages that it touched."""
-    with _open_trace(caller, params) as (store, trace_id, summary, _):
+    with _open_trace(caller, params) as (store, trace_id, summary):
         by_id = store.spans(trace_id)
         messages, more = store.messages(trace_id, by_id.values())
         logs = store.logs(trace_id, by_id.values()).count()
@@ -138,7 +137,7 @@ def trace_steps(caller: Caller, params: StepsParams) -> StepPage:
     by_duration = params.steps_sort == "duration_desc"
     if params.cursor and params.cursor[1] != params.steps_sort.encode():
         raise ApiError(400, "cursor must be the next_cursor of an earlier answer with the same steps_sort")
-    with _open_trace(caller, params) as (store, trace_id, summary, _):
+    with _open_trace(caller, params) as (store, trace_id, summary):
         tree = CallTree(store.spans(trace_id))
         paths, last = tree.page(
             by_duration, params.cursor and (params.cursor[0], params.cursor[2]), params.limit
@@ -154,7 +153,7 @@ def trace_values(caller: Caller, params: ValuesParams) -> Values:
     """The captured arguments, results, errors and log lines of chosen steps."""
     if len(paths := dict.fromkeys(params.path)) > MAX_PATHS:
         raise ApiError(400, f"path may have at most {MAX_PATHS} distinct values")
-    with _open_trace(caller, params) as (store, trace_id, _, _):
+    with _open_trace(caller, params) as (store, trace_id, _):
         tree = CallTree(store.spans(trace_id))
         runs, omitted = [], 0
         for path in paths:
@@ -166,20 +165,21 @@ def trace_values(caller: Caller, params: ValuesParams) -> Values:
 
 
 def related_traces(caller: Caller, params: RelatedParams) -> RelatedTraces:
-    """Recent traces that share a tag with this one. A shared tag does not mean that one called the other."""
+    """The traces nearest in time that share a tag with this one. That does not mean one called the other."""
     window_s = min(params.window, MAX_WINDOW_S)
-    with _open_trace(caller, params) as (store, trace_id, summary, now):
+    with _open_trace(caller, params) as (store, trace_id, summary):
         shared: dict[tuple[int, bytes], list[Tag]] = defaultdict(list)
-        since = max(0, now - int(window_s * SECOND))
+        began = int(summary.start_unix_nano)
+        since = max(0, began - int(window_s * SECOND))
         for tag in summary.tags:
-            for other in store.linked(tag_link(tag.value), since, params.limit + 2, tag.key):
+            for other in store.linked_around(tag_link(tag.value), tag.key, since, began, params.limit + 2):
                 if other[1] != trace_id:
                     shared[other].append(tag)
-        newest = sorted(shared, reverse=True)[: params.limit]
-        summaries = store.summaries(id_ for _, id_ in newest)
+        nearest = sorted(shared, key=lambda other: (abs(other[0] - began), other))[: params.limit]
+        summaries = store.summaries(id_ for _, id_ in nearest)
     items = [
         RelatedTrace(**asdict(summaries[id_]), relation="shares_tag", shared_tags=shared[start, id_])
-        for start, id_ in newest
+        for start, id_ in nearest
         if id_ in summaries
     ]
     return RelatedTraces(
@@ -189,16 +189,16 @@ def related_traces(caller: Caller, params: RelatedParams) -> RelatedTraces:
 
 def trace_errors(caller: Caller, params: OneTrace) -> ErrorGroups:
     """The failed spans of a trace, grouped. Groups where a failure originated come first."""
-    with _open_trace(caller, params) as (store, trace_id, _, _):
+    with _open_trace(caller, params) as (store, trace_id, _):
         return errors_of(store.spans(trace_id))
 
 
 def trace_logs(caller: Caller, params: LogsParams) -> LogPage:
-    """The OpenTelemetry log records of a trace, oldest first."""
+    """The OpenTelemetry log records of a trace, or of some of its spans."""
     after = params.cursor and (params.cursor[0], int.from_bytes(params.cursor[1][:8], signed=True))
-    with _open_trace(caller, params) as (store, trace_id, _, _):
-        found = store.logs(trace_id, store.spans(trace_id).values())
-        total, logs = found.count(), found.page(after, params.limit + 1)
+    with _open_trace(caller, params) as (store, trace_id, _):
+        found = store.logs(trace_id, store.spans(trace_id).values(), params.span_id)
+        total, logs = found.count(), found.page(after, params.limit + 1, params.sort == "newest")
     sizes = accumulate(len(log.body) + len(log.attributes) for _, log in logs)
     page, cursor = logs[: min(params.limit, 1 + sum(size <= MAX_LOGS_BYTES for size in sizes))], None
     if page and len(logs) > len(page):
@@ -214,7 +214,7 @@ def function_examples(caller: Caller, params: ExamplesParams) -> Examples:
         stores = {team: reader.traces(team) for team in reader.teams}
         for status in statuses:
             link = function_link(params.name, status)
-            found = [(*each, team) for team in stores for each in stores[team].linked(link, 0, params.limit)]
+            found = [(*each, team) for team in stores for each in stores[team].linked(link, params.limit)]
             for _, trace_id, team in sorted(found, reverse=True)[: params.limit]:
                 examples += _example(stores[team], trace_id, status, params)
     return Examples(params.name, sorted(examples, key=lambda example: example.time, reverse=True))

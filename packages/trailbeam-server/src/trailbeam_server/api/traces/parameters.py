@@ -56,6 +56,15 @@ def _addresses(typed: str) -> tuple[str, ...]:
 
 
 _ADDRESSES = ParamType(_addresses, {"type": "string"})
+
+
+def _span_id(typed: str) -> bytes:
+    if not re.fullmatch("[0-9a-fA-F]{16}", typed):
+        raise ValueError("a span ID of 16 hex digits")
+    return bytes.fromhex(typed)
+
+
+_SPAN_IDS = ParamType(_span_id, {"type": "string", "pattern": "^[0-9a-fA-F]{16}$"}, max_values=100)
 _TRACE_ID = ParamType(trace_id_of, {"type": "string", "pattern": "^[0-9a-fA-F]{32}$"})
 _STATUS_CODES = ParamType(_status_codes, {"type": "string", "pattern": "^[1-9](xx|[0-9]{2})$"})
 _METHOD = ParamType(lambda typed: text(typed).upper(), TEXT.schema)
@@ -89,12 +98,16 @@ class ValuesParams(OneTrace, kw_only=True, frozen=True):
 
 
 class RelatedParams(OneTrace, kw_only=True, frozen=True):
-    window: Annotated[float, AGE, "How far back from now, in seconds or like 12h. At most 7 days."] = 86_400
+    window: Annotated[float, AGE, "How far back from this trace, in seconds or like 12h; at most 7 days."] = (
+        86_400
+    )
     limit: Annotated[int, integer(1, 200), "The most traces."] = 50
 
 
 class LogsParams(OneTrace, kw_only=True, frozen=True):
     limit: Annotated[int, integer(0, 200), "The most records on a page; 0 only counts."] = 100
+    span_id: Annotated[tuple[bytes, ...], _SPAN_IDS, "Only this span's records. Repeat it for several."] = ()
+    sort: Annotated[Literal["oldest", "newest"], choice("oldest", "newest"), "Which come first."] = "oldest"
     cursor: Cursor = None
 
 

@@ -114,6 +114,10 @@ def fetch_trace(
     if trace["log_count"]:
         most = None if everything else MAX_LOGS
         fetched.logs = client.listing(f"{path}/logs", "logs", {}, most, LOGS_PER_REQUEST)["logs"]
+    if fetched.origins and len(fetched.logs) < trace["log_count"]:
+        failed = [group["span_ids"][-1] for group in fetched.origins[:MAX_OF_A_KIND]]
+        latest = client.get(f"{path}/logs", {"span_id": failed, "sort": "newest", "limit": MAX_LOGS})
+        fetched.logs += [log for log in reversed(latest["logs"]) if log not in fetched.logs]
     text = (match or "").strip().casefold()
     candidates = [
         index

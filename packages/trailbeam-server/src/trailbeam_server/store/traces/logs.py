@@ -1,9 +1,10 @@
 """Reads a trace's logs: those with its trace ID, and those of spans that were moved into it."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Collection, Iterable
 
 from msgspec import msgpack
-from sqlalchemy import Connection, bindparam, func, literal, select, tuple_
+from sqlalchemy import Connection, asc, bindparam, desc, func, literal, select, tuple_
 
 from trailbeam_server.traces.span import Log, Span
 
@@ -34,30 +35,44 @@ def moved_logs(connection: Connection, team: str, spans: Iterable[Span]) -> list
 
 
 class TraceLogs:
-    def __init__(self, connection: Connection, team: str, trace_id: bytes, spans: Iterable[Span]) -> None:
+    """The logs of a trace or, if there are `span_ids`, of only those spans."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        team: str,
+        trace_id: bytes,
+        spans: Iterable[Span],
+        span_ids: Collection[bytes],
+    ) -> None:
         self._connection, self._team = connection, team
-        self._own = _c.team == team, _c.trace_id == trace_id
+        self._own = [_c.team == team, _c.trace_id == trace_id]
+        if span_ids:
+            self._own.append(_c.span_id.in_(span_ids))
+            spans = (span for span in spans if span.span_id in span_ids)
         self._moved = moved_logs(connection, team, spans)
 
     def count(self) -> int:
         return (self._connection.scalar(select(func.count()).where(*self._own)) or 0) + len(self._moved)
 
-    def page(self, after: tuple[int, int] | None, limit: int) -> list[tuple[int, Log]]:
-        """Returns a page of logs, oldest first, each with the ID that breaks ties in time."""
+    def page(self, after: tuple[int, int] | None, limit: int, newest_first: bool) -> list[tuple[int, Log]]:
+        """Returns a page of logs, each with the ID that breaks ties in time."""
+        follows, direction = (operator.lt, desc) if newest_first else (operator.gt, asc)
         query = select(_c.log_id, _c.body).where(*self._own)
         if after:
-            query = query.where(
-                tuple_(_c.time, _c.log_id) > tuple_(*(literal(each, _c.time.type) for each in after))
-            )
+            last = tuple_(*(literal(each, _c.time.type) for each in after))
+            query = query.where(follows(tuple_(_c.time, _c.log_id), last))
+        query = query.order_by(direction(_c.time), direction(_c.log_id))
         rows = []
-        with self._connection.execute(query.order_by(_c.time, _c.log_id).limit(limit)) as found:
+        with self._connection.execute(query.limit(limit)) as found:
             for log_id, body in found:
                 reserve_memory(self._connection, 2 * len(body))
                 rows.append((log_id, body))
-        if moved := [each for each in self._moved if not after or each[:2] > after][:limit]:
+        left = (each for each in self._moved if not after or follows(each[:2], after))
+        if moved := sorted(left, reverse=newest_first)[:limit]:
             _, log_ids, original = map(set, zip(*moved, strict=True))
-            period = {"since": moved[0][0], "until": moved[-1][0]}
+            period = {"since": min(moved)[0], "until": max(moved)[0]}
             within = rows_for(self._connection, _WITHIN, list(original), team=self._team, **period)
             rows += [(row.log_id, row.body) for row in within if row.log_id in log_ids]
         logs = [(log_id, _decode_log(body)) for log_id, body in rows]
-        return sorted(logs, key=lambda each: (each[1].time, each[0]))[:limit]
+        return sorted(logs, key=lambda each: (each[1].time, each[0]), reverse=newest_first)[:limit]

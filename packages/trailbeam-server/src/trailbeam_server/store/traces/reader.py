@@ -1,7 +1,7 @@
 """Reads traces by ID: summaries, spans, captured values, logs and messages."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
@@ -100,10 +100,24 @@ class TeamTraces:
         reserve_memory(self._connection, _EXPANSION * sum(unpacked_size(body) for _, body in rows))
         return {span_id: _decode_texts(unpacked(body)) for span_id, body in rows}
 
-    def linked(self, link: str, since: int, limit: int, detail: str = "") -> list[tuple[int, bytes]]:
+    def linked(self, link: str, limit: int) -> list[tuple[int, bytes]]:
         """Returns the start and ID of the newest traces that have this link."""
-        links = linked(self._connection, self.team, link, since, LATEST + 1, detail)
+        links = linked(self._connection, self.team, link, 0, LATEST + 1, "")
         return [(start, trace_id) for start, trace_id, _ in islice(links, limit)]
+
+    def linked_around(
+        self, link: str, detail: str, since: int, time: int, limit: int
+    ) -> list[tuple[int, bytes]]:
+        """Returns the start and ID of the traces with this link nearest to `time`, `limit` on each side."""
+        c = trace_links.c
+        query = select(c.time, c.trace_id).where(
+            c.team == self.team, c.link_id == id_of(link), c.detail == detail
+        )
+        sides = (
+            query.where(c.time >= since, c.time < time).order_by(c.time.desc(), c.trace_id.desc()),
+            query.where(c.time >= time).order_by(c.time, c.trace_id),
+        )
+        return [(start, id_) for side in sides for start, id_ in self._connection.execute(side.limit(limit))]
 
     def call_trees(self, handles: Iterable[bytes]) -> dict[bytes, list[tuple[bytes, str]]]:
         """Maps each handle hash to the trace ID and path of each call that handled it, oldest first."""
@@ -132,5 +146,5 @@ class TeamTraces:
             left -= row.step_count
         return messages_of(spans, ids[:MAX_MESSAGES], inside), len(ids) > MAX_MESSAGES or left < 0
 
-    def logs(self, trace_id: bytes, spans: Iterable[Span]) -> TraceLogs:
-        return TraceLogs(self._connection, self.team, trace_id, spans)
+    def logs(self, trace_id: bytes, spans: Iterable[Span], span_ids: Collection[bytes] = ()) -> TraceLogs:
+        return TraceLogs(self._connection, self.team, trace_id, spans, span_ids)

@@ -131,11 +131,13 @@ function facetGroup(name, { values, truncated }, searching, again) {
 /** @param {string} name @param {string} value @param {number} count @param {boolean} chosen */
 function valueLink(name, value, count, chosen) {
   const text = !CODE_FACETS.includes(name) ? value : value === "ok" ? "OK" : label(value);
+  // A tag is otherwise sought in all time, which would list more traces than are counted here.
+  const range = name === "tag_value" && !chosen ? { from: apiFilters().from } : {};
   return h(
     "a",
     {
       id: `facet-${name}-${encodeURIComponent(value)}`,
-      href: hrefWith({ [name]: chosen ? null : value }),
+      href: hrefWith({ [name]: chosen ? null : value, ...range }),
       title: chosen ? "Remove this filter" : text,
       "aria-current": chosen && "true",
     },

@@ -9,6 +9,7 @@ import { currentParams, href, replaceParams } from "../router.js";
 /** @typedef {Record<string, string>} Filters */
 
 export const DEFAULT_RANGE = "24h";
+const DEFAULT_RANGE_MS = 86_400_000;
 export const ALL_TIME = "0";
 
 /** The title of every filter of /api/traces. @type {Record<string, string>} */
@@ -74,10 +75,15 @@ export function chosenFilters() {
   return Object.fromEntries(Object.entries(currentParams()).filter(([name]) => Object.hasOwn(TITLES, name)));
 }
 
-/** Returns the default start of the range: all time if a trace ID or an end is given, else the last day. */
+/** Returns the default start of the range: all time if an ID, a tag or an end is given, else the last day. */
 export function defaultFrom() {
-  const { to, trace_id: ids, q = "" } = chosenFilters();
-  return to || ids || containsTraceId(q) ? ALL_TIME : DEFAULT_RANGE;
+  const { to, trace_id: ids, tag_value: tag, q = "" } = chosenFilters();
+  return to || ids || tag || containsTraceId(q) ? ALL_TIME : DEFAULT_RANGE;
+}
+
+/** Returns the `from` that a list needs to include this time, or null if the default does. @param {string} iso */
+export function rangeIncluding(iso) {
+  return Date.now() - Date.parse(iso) < DEFAULT_RANGE_MS ? null : ALL_TIME;
 }
 
 /** Returns the filters as the API takes them. @returns {Params} */

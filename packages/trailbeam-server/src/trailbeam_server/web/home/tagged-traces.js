@@ -1,7 +1,6 @@
 /** The traces that have the tag that a search found. */
 
 import { get } from "../api.js";
-import { ALL_TIME } from "../explore/selection.js";
 import { totalOf, traceTable } from "../explore/traces.js";
 import { link } from "../parts/dom.js";
 import { section } from "../parts/layout.js";
@@ -26,7 +25,7 @@ export async function taggedTraces(match, signal) {
 /** @param {TraceList | null} list @param {Match | null | undefined} match */
 export function tracesSection(list, match) {
   if (!list?.traces.length || !match) return null;
-  const everyTrace = href("/traces", { ...filtersOf(match), from: ALL_TIME });
+  const everyTrace = href("/traces", filtersOf(match));
   return section(
     "Traces with this tag",
     link(everyTrace, list.next_cursor ? `${totalOf(list)}: see them all` : "Filter these traces"),

@@ -8,7 +8,7 @@ import { elapsed, serviceName, traceHref, withMethod } from "../parts/spans.js";
 import { time } from "../parts/time.js";
 import { count, label, number, sentence } from "../parts/format.js";
 import { href } from "../router.js";
-import { logLines } from "./logs.js";
+import { spanLogs } from "./logs.js";
 import { touchedMessageLink } from "./sections.js";
 import { plainText } from "./span-filter.js";
 import { errorOf, isFunction, methodOf } from "./tree.js";
@@ -70,7 +70,7 @@ export function spanDetail(branch, view) {
     attemptList(branch, view),
     span.in_flight ? openNote(span) : span.step_path ? capturedValues(span, view) : failure(span),
     messages(branch, team),
-    ownLogs(span, view),
+    spanLogs(span, view),
     part("Attributes", attributeList(span.attributes)),
     part("Events", eventList(branch, view.tree)),
     part("Links", linkList(span, team)),
@@ -212,18 +212,6 @@ function messages(branch, team) {
   return part(
     "Messages",
     items.length > 0 && h("ul.detail-list", items, more > 0 && h("li.footnote", `And ${number(more)} more.`)),
-  );
-}
-
-/** @param {TraceSpan} span @param {TraceView} view */
-function ownLogs(span, { logs }) {
-  const own = logs.logs.filter(({ span_id: id }) => id === span.span_id);
-  return part(
-    "Logs",
-    own.length > 0 && [
-      logLines(own),
-      logs.next_cursor && h("p.footnote", `Among the trace's first ${number(logs.logs.length)} records.`),
-    ],
   );
 }
 

@@ -1,6 +1,7 @@
 /** The top of a trace's page: the answer, and how far the recording can be trusted. */
 
 import { ofTeam, server } from "../api.js";
+import { rangeIncluding } from "../explore/selection.js";
 import { messageUrl } from "../lists/summary.js";
 import { apmUrl } from "../message/trace-links.js";
 import { button, h, link } from "../parts/dom.js";
@@ -23,6 +24,7 @@ export function traceHead(tree) {
   const { trace } = tree;
   const { trace_id: id, team } = trace;
   const apm = apmUrl(id, tree.root.span.span_id);
+  const ofService = { service_name: trace.service, from: rangeIncluding(trace.start), ...ofTeam(team) };
   const answer = h("h1.answer", answerOf(tree));
   answer.classList.toggle("long", answer.textContent.length > LONG_ANSWER);
   return h(
@@ -45,7 +47,7 @@ export function traceHead(tree) {
       messageBackLink(trace),
       h(
         "span",
-        link(href("/traces", { service_name: trace.service, ...ofTeam(team) }), serviceName(trace.service)),
+        link(href("/traces", ofService), serviceName(trace.service)),
         trace.instance_id && ` (${trace.instance_id})`,
       ),
       trace.environment && h("span", trace.environment),

@@ -10,18 +10,23 @@ import { spanButton } from "./sections.js";
 import { plainText } from "./span-filter.js";
 
 /** @import {TraceView} from "./detail.js" */
-/** @import {LogLine, LogPage, TraceSummary} from "#api" */
+/** @import {Child} from "../parts/dom.js" */
+/** @import {Params} from "../router.js" */
+/** @import {LogLine, LogPage, TraceSpan, TraceSummary} from "#api" */
 
 const PAGE_SIZE = 200;
+const SPAN_PAGE_SIZE = 50;
 /** OpenTelemetry's numbers for WARN and ERROR. */
 const [WARN, ERROR] = [13, 17];
+/** @type {WeakMap<TraceSpan, LogPage>} */
+const loadedLogs = new WeakMap();
 
 /**
- * @param {TraceSummary} trace @param {string | null} cursor @param {AbortSignal} signal
+ * @param {TraceSummary} trace @param {Params} params @param {AbortSignal} signal
  * @returns {Promise<LogPage>}
  */
-export function loadLogs({ trace_id: id, team }, cursor, signal) {
-  return get(`/api/traces/${id}/logs`, { limit: PAGE_SIZE, cursor, ...ofTeam(team) }, signal);
+export function loadLogs({ trace_id: id, team }, params, signal) {
+  return get(`/api/traces/${id}/logs`, { limit: PAGE_SIZE, ...params, ...ofTeam(team) }, signal);
 }
 
 /** @param {LogLine} line @param {TraceView} [view] to lead to the line's span */
@@ -40,12 +45,56 @@ function logLine(line, view) {
   );
 }
 
-/** @param {LogLine[]} lines */
-export function logLines(lines) {
-  return h(
-    "ol.log-lines",
-    lines.map((line) => logLine(line)),
-  );
+/**
+ * Draws one span's records. If the page has only some of the trace's, it loads the span's from the latest
+ * back, since a failure is logged last.
+ * @param {TraceSpan} span @param {TraceView} view
+ */
+export function spanLogs(span, { logs, tree, signal }) {
+  const part = h("div.detail-part", { tabindex: -1 });
+
+  /** @param {LogLine[]} lines @param {Child} [more] */
+  function show(lines, more) {
+    part.hidden = !lines.length && !more;
+    const items = lines.map((line) => logLine(line));
+    fill(part, h("h3", "Logs"), more, items.length > 0 && h("ol.log-lines", items));
+  }
+
+  /** @param {LogPage} page newest first */
+  function showLatest(page) {
+    loadedLogs.set(span, page);
+    const earlier = button("Show earlier", () => load(page).then(() => part.focus({ preventScroll: true })));
+    const left = number(page.total - page.logs.length);
+    show(page.logs.toReversed(), page.next_cursor && h("p.footnote", earlier, ` ${left} left`));
+  }
+
+  /** @param {LogPage} [before] */
+  async function load(before) {
+    const params = {
+      span_id: span.span_id,
+      sort: "newest",
+      limit: SPAN_PAGE_SIZE,
+      cursor: before?.next_cursor,
+    };
+    const known = before?.logs ?? [];
+    try {
+      const page = await loadLogs(tree.trace, params, signal);
+      showLatest({ ...page, logs: [...known, ...page.logs] });
+    } catch (error) {
+      const reason = sentence(`logs were not loaded: ${/** @type {Error} */ (error).message}`);
+      const again = button("Try again", () => load(before));
+      show(known.toReversed(), h("p.value-absent", reason, " ", again));
+    }
+  }
+
+  const loaded = loadedLogs.get(span);
+  if (loaded) showLatest(loaded);
+  else if (!logs.next_cursor) show(logs.logs.filter(({ span_id: id }) => id === span.span_id));
+  else {
+    show([], h("div.loading", { role: "status" }, h("p", "Loading its logs…")));
+    load();
+  }
+  return part;
 }
 
 /** @param {TraceView} view */
@@ -66,7 +115,7 @@ export function logSection(view) {
   async function more() {
     const before = view.logs;
     try {
-      const page = await loadLogs(view.tree.trace, before.next_cursor, view.signal);
+      const page = await loadLogs(view.tree.trace, { cursor: before.next_cursor }, view.signal);
       if (view.logs !== before) return;
       view.logs = { ...page, logs: [...before.logs, ...page.logs] };
       show(page.logs);

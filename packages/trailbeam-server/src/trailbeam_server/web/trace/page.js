@@ -3,6 +3,7 @@
  */
 
 import { get, server } from "../api.js";
+import { ALL_TIME } from "../explore/selection.js";
 import { fill, h, link, setTitle } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { section } from "../parts/layout.js";
@@ -57,7 +58,7 @@ export function tracePage({ name: id, params, signal }) {
     }
     const [errors, logs, related] = await Promise.all([
       trace.error_count ? get(`${path}/errors`, {}, signal) : null,
-      loadLogs(trace, null, signal),
+      loadLogs(trace, {}, signal),
       trace.tags.length ? get(`${path}/related`, { window: params.window }, signal) : null,
     ]);
     const fresh = { trace, errors, logs, related };
@@ -102,7 +103,7 @@ function unknownTrace(id) {
         "Spans from OpenTelemetry are stored only by ",
         h("code", "trailbeam serve --keep-traces"),
         ". The trace may also be sampled out or past retention. See ",
-        link(href("/traces"), "the traces that are stored"),
+        link(href("/traces", { from: ALL_TIME }), "the traces that are stored"),
         ".",
       ),
     ),
@@ -200,7 +201,7 @@ function draw({ trace, errors, logs, related }, pageState, signal) {
         errorSection(errors, view),
         logSection(view),
         messageSection(view),
-        relatedSection(related),
+        relatedSection(related, tree),
       ),
     ),
   ];

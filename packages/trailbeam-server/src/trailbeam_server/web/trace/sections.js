@@ -15,7 +15,7 @@ import { actionsOf, errorName, shortName } from "./wording.js";
 /** @import {Child} from "../parts/dom.js" */
 /** @import {TraceView} from "./detail.js" */
 /** @import {ErrorGroups, RelatedTraces, TouchedMessage} from "#api" */
-/** @import {Branch} from "./tree.js" */
+/** @import {Branch, Tree} from "./tree.js" */
 
 const FIRST_ROWS = 8;
 
@@ -111,13 +111,21 @@ export function messageSection(view) {
   );
 }
 
-/** @param {RelatedTraces | null} related null if the trace has no tags */
-export function relatedSection(related) {
+/** @param {RelatedTraces | null} related null if the trace has no tags @param {Tree} tree */
+export function relatedSection(related, tree) {
   if (!related) {
     const advice = ["This trace has no tags to look for. Add one with ", h("code", "trailbeam.tag()"), "."];
     return section("Related traces", null, h("p.card.note", advice));
   }
   const { items, searched_tag_keys: keys, window_s: seconds, truncated } = related;
+  /** @param {RelatedTraces["items"][number]} other */
+  function began(other) {
+    const apart = tree.offset(other.start_unix_nano) / 1e9;
+    return [
+      apart ? `${duration(Math.abs(apart))} ${apart < 0 ? "earlier" : "later"}` : "Same time",
+      h("div.under", time(other.start, "ago")),
+    ];
+  }
   /** @param {RelatedTraces["items"]} some */
   const draw = (some) =>
     table(
@@ -144,15 +152,15 @@ export function relatedSection(related) {
           kind: "number",
           cell: ({ duration_ms: ms }) => ms !== undefined && elapsed(ms * 1e6),
         },
-        { title: "Began", width: "7rem", kind: "number", cell: (each) => time(each.start, "ago") },
+        { title: "Began", width: "8.5rem", kind: "number", cell: began },
       ],
       some,
     );
-  const period = `in the last ${duration(seconds)}`;
+  const period = `since ${duration(seconds)} before this one`;
   return section(
     "Related traces",
     [
-      `${truncated ? "The newest " : ""}${count(items.length, "trace")} ${period}`,
+      `${truncated ? "The nearest " : ""}${count(items.length, "trace")} ${period}`,
       !currentParams().window && [" · ", link(hrefWith({ window: "7d" }), "Look back 7 days")],
     ],
     items.length

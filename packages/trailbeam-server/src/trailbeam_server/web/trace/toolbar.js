@@ -46,9 +46,8 @@ export function toolbar({ branches }, waterfall, choose) {
       min_duration: minDuration.value,
       errors: errors.ariaPressed === "true" ? 1 : null,
     });
-    // A match must not hide in a folded branch.
-    waterfall.foldAll(false);
-    apply();
+    waterfall.refilter(matching(branches, currentParams()));
+    describe();
   }
 
   function clear() {
@@ -56,11 +55,10 @@ export function toolbar({ branches }, waterfall, choose) {
     changed();
   }
 
-  function apply() {
-    const matches = matching(branches, currentParams());
+  function describe() {
+    const { matches } = waterfall;
     const unreadable = minDuration.value.trim() !== "" && Number.isNaN(nanosecondsOf(minDuration.value));
     const all = count(branches.length, "span");
-    waterfall.filter(matches);
     minDuration.ariaInvalid = String(unreadable);
     fill(tally, matches ? `${number(matches.size)} of ${all}` : all);
     fill(
@@ -94,7 +92,8 @@ export function toolbar({ branches }, waterfall, choose) {
     waterfall.magnify(zoom);
   }
 
-  apply();
+  waterfall.filter(matching(branches, params));
+  describe();
   magnify(ZOOMS.find((zoom) => zoom === Number(params.zoom)) ?? 1);
   const bar = h(
     "div.span-tools",

@@ -16,6 +16,9 @@
  * @property {Set<TouchedMessage>} messages that it handled, or called SQS about
  */
 
+/** These are raised in place of a callee's error, by tenacity and by task groups. */
+const REPORTING_ERRORS = new Set(["RetryError", "ExceptionGroup", "BaseExceptionGroup"]);
+
 export class Tree {
   /** @type {Branch[]} depth first */
   branches = [];
@@ -125,20 +128,41 @@ function latest(branches, end) {
   );
 }
 
+/** Returns the class of a span's error, without its module. @param {TraceSpan} span */
+function errorClass(span) {
+  return errorOf(span).type.split(".").at(-1) ?? "";
+}
+
+/**
+ * Whether a function failed with its callee's error, or with one that only reports it. If not, it caught the
+ * error and raised its own.
+ * @param {TraceSpan} caller @param {Branch} callee @param {number} lastCall when the caller's last call began
+ */
+function passedOn(caller, { span, to }, lastCall) {
+  const [outer, inner] = [errorClass(caller), errorClass(span)];
+  // asyncio cancels a call that has timed out, and the other tasks of a group in which one has failed.
+  if (inner === "CancelledError") return outer === inner || outer === "TimeoutError";
+  const gaveUp = (span.attempt ?? 1) > 1 && lastCall < to;
+  return outer === inner || REPORTING_ERRORS.has(outer) || gaveUp;
+}
+
 /** Returns the child whose failure most likely caused this span's. @param {Branch} branch */
 function failedBeneath({ span, children }) {
-  const className = (/** @type {TraceSpan} */ each) => errorOf(each).type.split(".").at(-1);
+  const lastCall = children.findLast((child) => isFunction(child.span))?.from ?? 0;
   const failed = children.filter(
-    ({ span: child, attempts }) =>
-      child.status === "error" &&
-      (attempts.at(-1)?.span ?? child) === child &&
+    (child) =>
+      child.span.status === "error" &&
+      (child.attempts.at(-1) ?? child) === child &&
       // Web frameworks record the writing of a 5xx response as a failed span of its own.
-      !(child.kind === "internal" && "http.response.status_code" in child.attributes) &&
-      // If a function raised another class than its callee did, it caught that error and raised its own.
-      !(isFunction(span) && isFunction(child) && className(child) !== className(span)),
+      !(child.span.kind === "internal" && "http.response.status_code" in child.span.attributes) &&
+      (!isFunction(span) || !isFunction(child.span) || passedOn(span, child, lastCall)),
   );
-  const alike = failed.filter((child) => className(child.span) === className(span));
-  return latest(alike.length ? alike : failed, "to");
+  const alike = failed.filter((child) => errorClass(child.span) === errorClass(span));
+  const retried = failed.filter(
+    ({ span: { attempt = 1 } }) => attempt > 1 && errorClass(span) === "RetryError",
+  );
+  const uncancelled = failed.filter((child) => errorClass(child.span) !== "CancelledError");
+  return latest([alike, retried, uncancelled].find((some) => some.length) ?? failed, "to");
 }
 
 /** @param {Branch} branch */

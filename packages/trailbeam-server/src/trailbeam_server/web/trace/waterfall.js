@@ -11,6 +11,7 @@ import { rowsOf } from "./span-filter.js";
  * @typedef {object} WaterfallState the folds and scroll position, which are kept across refreshes
  * @property {Set<string>} folded
  * @property {{top: number, left: number}} [scroll]
+ * @property {{folded: Set<string>, top: number, selected: string}} [unfiltered] the place before filtering
  */
 
 const SPARE_ROWS = 12;
@@ -70,6 +71,30 @@ export class Waterfall {
   filter(matches) {
     this.matches = matches;
     this.#list();
+  }
+
+  /**
+   * Applies filters that the user has changed. Once they are cleared, the folds return, and the view goes to
+   * the match that was selected or else back to where it was.
+   * @param {Set<Branch> | null} matches
+   */
+  refilter(matches) {
+    const [state, { selected }] = [this.#state, this];
+    if (!matches && !this.matches) return;
+    if (!this.matches)
+      state.unfiltered = {
+        folded: state.folded,
+        top: this.element.scrollTop,
+        selected: selected.span.span_id,
+      };
+    const before = matches ? undefined : state.unfiltered;
+    // A match must not hide in a folded branch.
+    state.folded = before?.folded ?? new Set();
+    this.filter(matches);
+    if (before?.selected === selected.span.span_id) this.element.scrollTop = before.top;
+    else if (matches && !matches.has(selected)) this.element.scrollTop = 0;
+    else this.select(selected);
+    this.#paint();
   }
 
   /** Sets the zoom, keeping the selected span's start in view. @param {number} zoom */
