@@ -1,12 +1,16 @@
-"""Compares trace queries on two stores with the same last 24 hours, one of them ten times the size."""
+"""Compares trace queries on a store and on one ten times the size.
+
+In `history`, the large store has nine more days. In `rollups`, it has ten times the traces in the same day.
+"""
 
 import argparse
 import random
+import sqlite3
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -14,6 +18,10 @@ from statistics import median
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from trailbeam_server.store import open_store
+from trailbeam_server.store.traces.rollup_changes import mark_all_changed
+from trailbeam_server.store.traces.scan import MAX_TRACES
 
 from .servers import Server, Verdicts, seconds, serving
 
@@ -31,6 +39,16 @@ OTHER_PATHS = (
     "/api/service-map",
     "/api/insights/databases?from=30d",
 )
+# Each statistic, the field that holds its rows, and the fields that name a row.
+STATISTICS = {
+    "/api/traces/operations?limit=100": ("operations", "service_name", "operation"),
+    "/api/insights/databases": ("rows", "service_name", "db_operation"),
+    "/api/insights/databases?group_by=statement&limit=1000": ("rows", "service_name", "db_statement"),
+    "/api/insights/http": ("rows", "service_name", "http_route"),
+    "/api/insights/http?service_name=web1&environment=prod": ("rows", "http_route"),
+    "/api/insights/queues": ("rows", "service_name", "messaging_destination"),
+    "/api/service-map": ("calls", "source", "target"),
+}
 
 
 def attributes(values: dict[str, str | int]) -> list[KeyValue]:
@@ -131,10 +149,8 @@ def append_span_ms(server: Server, spans: int, now: int) -> float:
     return median(seconds(server.ingest, [request], 1) for request in requests[1:]) * 1000
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=3_000_000, help="the large store; the small has a tenth")
-    daily, now, verdicts = parser.parse_args().spans // 10, time.time_ns(), Verdicts()
+def history(verdicts: Verdicts, daily: int) -> None:
+    now = time.time_ns()
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         small, large = (
             stack.enter_context(serving(Path(name) / db, "--keep-traces")) for db in ("a.db", "b.db")
@@ -157,6 +173,91 @@ def main() -> bool:
         verdicts.at_most(
             "one more span: 10,000 / 100 before it", many / few, 2, f"{few:.1f} and {many:.1f} ms"
         )
+
+
+def copy_tenfold(small: Path, large: Path, now: int) -> None:
+    """Copies a store, and adds nine copies of each trace at other times of the same 23 hours.
+
+    Statistics read only the table `traces`, so the spans are not copied.
+    """
+    period = DAY * 23 // 24
+    with closing(sqlite3.connect(small)) as source, closing(sqlite3.connect(large)) as target:
+        source.backup(target)
+        moved = f"{now - period} + (first_seen - {now - period} + copy * {period // 10 + 7}) % {period}"
+        changed = {
+            "trace_id": "randomblob(16)",
+            "first_seen": moved,
+            "last_seen": f"{moved} + last_seen - first_seen",
+        }
+        names = [changed.get(row[1], row[1]) for row in target.execute("PRAGMA table_info(traces)")]
+        target.executescript(
+            "PRAGMA synchronous = OFF; PRAGMA cache_size = -200000;"
+            "CREATE TEMP TABLE originals AS SELECT * FROM traces;"
+            "WITH RECURSIVE copies(copy) AS (SELECT 1 UNION SELECT copy + 1 FROM copies WHERE copy < 9)"
+            f" INSERT INTO traces SELECT {', '.join(names)} FROM copies CROSS JOIN originals;"
+        )
+    with open_store(str(large)) as store, store.database.writing() as tx:
+        mark_all_changed(tx, "default")
+
+
+def wait_for_rollups(store: Path, now: int) -> None:
+    """Waits until the store's server has rolled up every minute, hour and day that had ended by `now`."""
+    due = (
+        f"SELECT count(*) FROM trace_rollups WHERE changed IS NOT NULL AND start_s + width_s < {now // 10**9}"
+    )
+    with closing(sqlite3.connect(store)) as connection:
+        while connection.execute(due).fetchall() != [(0,)]:
+            time.sleep(1)
+
+
+def worst_percentile_error(small: Server, large: Server, path: str) -> float:
+    """Checks that the large store counts ten times as much, and returns how far off its percentiles are."""
+    exact, rolled = small.json(path), large.json(path)
+    if exact["approximate"] or exact["counted_from"] or not rolled["approximate"] or rolled["counted_from"]:
+        raise RuntimeError(f"{path} was not counted exactly in one store, and from roll-ups in the other")
+    field, *names = STATISTICS[path]
+    few, many = ({tuple(map(row.get, names)): row for row in each[field]} for each in (exact, rolled))
+    counts = "count", "trace_count", "error_count"
+    if not few or any(many[key].get(n, 0) != 10 * few[key].get(n, 0) for key in few | many for n in counts):
+        raise RuntimeError(f"{path} did not count ten times as much in the large store")
+    ranks = [rank for rank in ("p50_ms", "p95_ms", "p99_ms") if rank in exact[field][0]]
+    return max((abs(many[key][rank] / few[key][rank] - 1) for key in few for rank in ranks), default=0)
+
+
+def rollups(verdicts: Verdicts, traces: int) -> None:
+    now = time.time_ns()
+    with tempfile.TemporaryDirectory() as name:
+        few_path, many_path = Path(name) / "a.db", Path(name) / "b.db"
+        with serving(few_path, "--keep-traces") as small:
+            fill(small, 1, traces // 10 * SPANS_PER_TRACE, now)
+            copy_tenfold(few_path, many_path, now)
+            with serving(many_path, "--keep-traces") as large:
+                idle_s = sum(large.process.cpu_times()[:2])
+                for path in (few_path, many_path):
+                    wait_for_rollups(path, now)
+                busy_s = sum(large.process.cpu_times()[:2]) - idle_s
+                print(
+                    f"{traces:,} traces rolled up with {busy_s / traces * 1e6:.0f} µs of CPU each", flush=True
+                )
+                error = max(worst_percentile_error(small, large, each) for each in STATISTICS)
+                verdicts.at_most("the largest error of a percentile, in percent", error * 100, 1)
+                for each in (*STATISTICS, "/api/traces/latency"):
+                    few, many = times_ms(small, large, each, rounds=3)
+                    verdicts.at_most(f"{each}: large / small", many / few, 2, f"{few:.0f} and {many:.0f} ms")
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["history", "rollups"])
+    parser.add_argument("--spans", type=int, default=3_000_000, help="the large store of `history`")
+    parser.add_argument("--traces", type=int, default=1_000_000, help="the large store of `rollups`")
+    arguments, verdicts = parser.parse_args(), Verdicts()
+    if not MAX_TRACES < arguments.traces // 10 * 10 <= 10 * MAX_TRACES:
+        parser.error(f"--traces must be above {MAX_TRACES:,}, and at most ten times that")
+    if arguments.only != "rollups":
+        history(verdicts, arguments.spans // 10)
+    if arguments.only != "history":
+        rollups(verdicts, arguments.traces)
     return bool(verdicts.missed)
 
 

@@ -1,10 +1,13 @@
 """Helpers that put records into a store and read whole lists back."""
 
+import time
+
 from sqlalchemy import select
 
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.lists.query import MessageQuery
 from trailbeam_server.store.maintenance.retention import Retention
+from trailbeam_server.store.maintenance.rolling_up import RollupMaker
 from trailbeam_server.store.packing import unpack_steps
 from trailbeam_server.store.schema import handles, metadata, trace_values
 from trailbeam_server.store.traces.rows import parts_of, spans_in
@@ -16,7 +19,7 @@ from trailbeam_server.timeline.response.view import timeline_of
 from .steps import at, delete, receive, send
 
 _QUEUE_FILTERS = "queue", "source_queue", "current_queue"
-_ARRIVALS = "arrived_s", "waiting_since", "epoch", "revision", "added"
+_ARRIVALS = "arrived_s", "waiting_since", "epoch", "revision", "added", "changed"
 _numbers = iter(range(1 << 40, 1 << 41))
 
 
@@ -82,6 +85,11 @@ def rows_of(store, *tables, arrivals=False):
 
     with store.database.reading() as connection:
         return {table.name: rows(table) for table in tables or metadata.sorted_tables}
+
+
+def rolled_up(store):
+    """Makes every roll-up of traces, as a server would have two days from now."""
+    return list(RollupMaker(store.database).steps(lambda: time.time_ns() + 2 * 86_400 * 10**9))
 
 
 def backdate(store):

@@ -31,6 +31,7 @@ from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.traces.flows import Flows
 from trailbeam_server.traces.outline import Head, Shape
+from trailbeam_server.traces.rollups import Rollup
 from trailbeam_server.traces.span import Detail, Log, Span
 
 PINNED = Path(__file__).parent / "formats" / f"{migrations.FORMAT}.txt"
@@ -49,6 +50,7 @@ PACKED = (
     Shape,
     Head,
     Flows,
+    Rollup,
     Outbox,
     StoredReceipt,
     KeptTag,

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.support.journeys import copy, published
 from tests.support.steps import at, body, delete, handle_hash, lambda_receive, outcome, publish, send
-from tests.support.stores import backdate, put, rows_of, swept, uneventful
+from tests.support.stores import backdate, put, rolled_up, rows_of, swept, uneventful
 from tests.support.traces import Tree, ask, log, post_logs, post_spans, span_id, trace_id
 from trailbeam_server.cli.admin.periods import periods_of
 from trailbeam_server.store import Policy, schema
@@ -96,6 +96,7 @@ def test_a_tagged_send_that_comes_after_its_message_was_erased_still_leads_to_th
     swept(store, HEALTHY, at(100))
     assert put(store, send(0, **HERS)).duplicates == 1
     forget(store)
+    rolled_up(store)
     assert not any(rows_of(store, *TABLES).values())
 
 
@@ -109,6 +110,7 @@ def test_logs_whose_trace_never_arrived_go_and_take_their_tags_along(api, store,
         forget(store)
     else:
         Retention(store.database, EVERYTHING).sweep(2**62)
+    rolled_up(store)
     assert not any(rows_of(store, *TABLES).values())
 
 
@@ -116,6 +118,7 @@ def test_a_tag_on_a_span_that_a_full_trace_dropped_still_leads_to_that_trace(api
     monkeypatch.setattr(span_set, "MAX_SPANS", 1)
     post_spans(api, post_trace(api).call(2, "inner", tags={"customer_id": "4711"}))
     forget(store)
+    rolled_up(store)
     assert not any(rows_of(store, *TABLES).values())
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.commands import run
 from tests.support.otlp import post
 from tests.support.steps import handle_hash, receive, send
-from tests.support.stores import rows_of, swept
+from tests.support.stores import rolled_up, rows_of, swept
 from tests.support.traces import (
     Tree,
     ask,
@@ -55,6 +55,7 @@ def test_values_expire_before_their_steps_and_then_nothing_is_left(api, store):
     assert swept(store, policy, nanos(210)) == 2
     assert listed(api) == [trace_id("new"), trace_id("long")]
     assert swept(store, policy, nanos(500)) == 3
+    rolled_up(store)
     assert not any(rows_of(store, *TABLES).values())
 
 

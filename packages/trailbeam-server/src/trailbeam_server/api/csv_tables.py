@@ -51,6 +51,8 @@ class CsvTable(NamedTuple):
         codes = {each.code for each in getattr(answer, "caveats", ())}
         if self.items == "values" and not getattr(answer, "exact", True):
             codes.add("not_all_examined")
+        if getattr(answer, "approximate", False):
+            codes.add("approximate")
         headers = {
             "Next-Cursor": getattr(answer, "next_cursor", None),
             "Caveats": ",".join(sorted(codes)),

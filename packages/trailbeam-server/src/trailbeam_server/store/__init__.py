@@ -8,6 +8,7 @@ from .maintenance.copying import copy_store
 from .maintenance.forgetting import Forgotten
 from .maintenance.periods import Periods, Policy
 from .maintenance.retention import retaining
+from .maintenance.rolling_up import rolling_up
 from .messages.long_messages import MAX_READ_STEPS
 from .read_control import LargeReadError, ReadControl
 from .reader import Reader
@@ -38,4 +39,5 @@ __all__ = [
     "open_store",
     "postgres_url",
     "retaining",
+    "rolling_up",
 ]

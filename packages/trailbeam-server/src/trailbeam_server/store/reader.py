@@ -21,6 +21,7 @@ from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
 from trailbeam_server.timeline.rules.context import Settings
+from trailbeam_server.traces.rollups import Statistic
 from trailbeam_server.traces.search import Search, TraceRow
 
 from .database import rows_for
@@ -40,7 +41,7 @@ from .queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, decode_status
 from .receipts.lookup import StoredReceipts
 from .reports import Loss, Outage, QueuesReport, Totals
 from .schema import messages, status_records, tokens, totals
-from .traces import ranges
+from .traces import ranges, rollups
 from .traces.reader import TeamTraces
 from .traces.scan import Extra, Scan
 
@@ -169,6 +170,12 @@ class Reader(Snapshot):
     ) -> Scan:
         """Returns the traces that match, newest first. They are read as the caller iterates."""
         return Scan(self.connection, self.teams, search, self.now, extra, samples, after)
+
+    def has_too_many_traces(self, period: range) -> bool:
+        return rollups.has_too_many(self.connection, self.teams, period)
+
+    def rolled_up(self, statistic: Statistic, search: Search) -> rollups.RolledUp:
+        return rollups.read_rollups(self.connection, self.teams, statistic, search, self.now)
 
     def long_traces(self, began_before: int, lasted_until: int) -> Iterator[TraceRow]:
         return ranges.long_traces(self, began_before, lasted_until)

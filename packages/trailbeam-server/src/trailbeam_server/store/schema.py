@@ -306,6 +306,26 @@ traces = Table(
     info={"distributed_by": "trace_id"},
 )
 
+# The statistics of the traces that began in one minute, hour or day. See `traces/rollup_changes.py`.
+trace_rollups = Table(
+    "trace_rollups",
+    metadata,
+    _team(),
+    Column("width_s", Integer, primary_key=True),
+    Column("start_s", BigInteger, primary_key=True),
+    Column("changed", BigInteger),  # when a trace last did. Either this is null, or all that follow are
+    *(
+        Column(name, LargeBinary)
+        for name in ("operations", "entries", "http", "queues", "databases", "statements", "map")
+    ),
+    Index(
+        "trace_rollups_changed",
+        *("team", "width_s", "start_s", "changed"),
+        sqlite_where=text("changed IS NOT NULL"),
+        postgresql_where=text("changed IS NOT NULL"),
+    ),
+)
+
 # The spans of one trace that arrived together.
 trace_parts = Table(
     "trace_parts",

@@ -35,6 +35,13 @@ class Counted(Struct, kw_only=True):
     from_: str = field(name="from")
     to: str
     counted_from: str | None
+    approximate: (
+        bool  # counted from roll-ups: the range is widened to whole minutes, and percentiles are within 1%
+    )
+    uncounted: (
+        int  # at most this many spans or traces are in no row, because roll-ups had too many names to keep
+    )
+    notes: list[str]  # a sentence for each of the last three that applies
 
 
 class FacetValue(Struct):

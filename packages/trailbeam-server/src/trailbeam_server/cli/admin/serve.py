@@ -26,7 +26,7 @@ from trailbeam_server.api.service import Service
 from trailbeam_server.ingest.limits import MAX_COUNT
 from trailbeam_server.notifications.notifier import notifying
 from trailbeam_server.notifications.receivers import parse_public_url, parse_receivers
-from trailbeam_server.store import Policy, retaining
+from trailbeam_server.store import Policy, retaining, rolling_up
 from trailbeam_server.store.tokens import valid_tokens
 from trailbeam_server.timeline.rules.context import Settings
 
@@ -122,7 +122,11 @@ def serve(
             )
             server = create_server(service, tls_cert, tls_key)
             store.keep_uptime()
-            with retaining(store, policy, settings), notifying(store, settings, receivers, link_base):
+            with (
+                retaining(store, policy, settings),
+                rolling_up(store),
+                notifying(store, settings, receivers, link_base),
+            ):
                 _run(server, listener, "https" if tls_cert else "http")
 
 

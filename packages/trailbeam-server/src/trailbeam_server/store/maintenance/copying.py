@@ -11,7 +11,7 @@ from ..backends.sqlite import Sqlite
 from ..database import Transaction
 from ..errors import StoreError
 from ..read_control import ReadControl
-from ..schema import filter_keys, metadata, totals, uptime
+from ..schema import filter_keys, metadata, totals, trace_rollups, uptime
 from ..store import open_database
 from ..writer import transact
 
@@ -100,7 +100,7 @@ def _contents(target: Connection) -> dict[str, str]:
     for table in metadata.sorted_tables:
         hashed = func.hashtextextended(cast(func.row(*table.c), Text), 0)
         if (
-            table not in (uptime, filter_keys, totals)
+            table not in (uptime, filter_keys, totals, trace_rollups)
             and (checksum := target.scalar(select(func.sum(hashed)))) is not None
         ):
             contents[table.name] = str(checksum)

@@ -17,6 +17,7 @@ from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_val
 from .kept_tags import erase_unused_tags
 from .logs import moved_logs
 from .reader import LINKS
+from .rollup_changes import mark_all_changed, mark_changed
 from .rows import KEYS, LOCKING, TEAM, link_rows, parts_of, spans_in, trace_row
 
 # A transaction of this size delays ingest by about the length of one ingest commit.
@@ -50,6 +51,7 @@ def erase_traces(
     tx.delete(trace_links, sorted(links))
     for table in (traces, trace_parts, trace_values, trace_logs, trace_tags) if trace_ids else ():
         connection.execute(delete(table).where(table.c.trace_id.in_(trace_ids), table.c.team == team))
+    mark_changed(tx, team, (starts[id_] for id_ in trace_ids if id_ in starts))
     return {id_: len(its_spans) for id_, its_spans in spans.items()}
 
 
@@ -90,3 +92,4 @@ def rebuild_traces(tx: Transaction, team: str) -> None:
         tx.upsert(traces, rows)
         tx.insert(trace_links, sorted(links))
         page = query.where(traces.c.trace_id > trace_ids[-1])
+    mark_all_changed(tx, team)

@@ -16,6 +16,7 @@ from ..packing import encode, id_of
 from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
 from .growing import MIN_CACHED_SPANS, GrowingTrace, TraceCache
 from .kept_tags import tag_rows
+from .rollup_changes import mark_changed
 from .rows import KEYS, LOCKING, TEAM, LinkRow, link_rows, packed, trace_row
 
 _LOGS = select(trace_logs.c.log_id).where(
@@ -45,6 +46,7 @@ class TraceRecording:
         self._tx, self._team, self._now, self._long_traces = tx, team, now, long_traces
         self.long: dict[tuple[str, bytes], GrowingTrace] = {}  # to be cached after the commit
         self.repeats: list[IncomingSpan | Log] = []
+        self._changed_starts: set[int] = set()
 
     def store(self, arrivals: Sequence[IncomingSpan], logs: Sequence[Log]) -> None:
         by_trace = defaultdict(list)
@@ -55,6 +57,7 @@ class TraceRecording:
             waiting = self._store_spans({trace_id: by_trace[trace_id] for trace_id in waiting})
         if logs:
             self._store_logs(logs)
+        mark_changed(self._tx, self._team, self._changed_starts)
 
     def _store_spans(self, by_trace: dict[bytes, list[IncomingSpan]]) -> list[bytes]:
         """Stores the spans. Returns the IDs of new traces that another server inserted first, to retry."""
@@ -114,6 +117,7 @@ class TraceRecording:
             return changes
         removed, new = trace.apply_changes(before)
         outline = trace.outline()
+        self._changed_starts |= {outline.start, outline.start if start is None else start}
         changes.row = trace_row(team, trace_id, outline, self._now, span_set.cut, arrival_s(self._now))
         if before:
             count = len(trace.written)

@@ -1,6 +1,7 @@
 """Scans the traces of a time range, newest first, and stops after a fixed amount of work."""
 
 import heapq
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby, islice
@@ -90,6 +91,9 @@ class Scan:
     If it runs out of work, `stopped_at` is the last trace that it examined. Otherwise that stays None.
     """
 
+    # It stops only between two such units of time. Filters cannot express a finer one than the microsecond.
+    _grain = 1000
+
     def __init__(
         self,
         connection: Connection,
@@ -116,15 +120,16 @@ class Scan:
 
     @property
     def complete_from(self) -> int | None:
-        """The time from which every trace was examined, or None if the scan finished.
-
-        A scan stops only between two microseconds, because filters cannot express a finer time.
-        """
-        return None if self.stopped_at is None else self.stopped_at[0] // 1000 * 1000
+        """The time from which every trace was examined, or None if the scan finished."""
+        return None if self.stopped_at is None else self.stopped_at[0] // self._grain * self._grain
 
     def thorough(self) -> Self:
         """Allows the work of a statistic, for which there is no next page."""
         self.allowed = MAX_THOROUGH_WORK
+        return self
+
+    def unlimited(self) -> Self:
+        self.allowed = self._traces_left = sys.maxsize
         return self
 
     def __iter__(self) -> Iterator[TraceRow]:
@@ -142,7 +147,7 @@ class Scan:
             self._load_shapes(page)
             for row in page:
                 spent = self._work >= self.allowed or self._traces_left <= 0
-                if spent and last and row[0] // 1000 != last[0] // 1000:
+                if spent and last and row[0] // self._grain != last[0] // self._grain:
                     self.stopped_at = last[:3]
                     return
                 last = row

@@ -14,7 +14,7 @@ import { tracesUrl } from "./selection.js";
 /** @import {Column} from "../parts/table.js" */
 /** @import {Latency, Operation} from "#api" */
 /** @import {Filters} from "./selection.js" */
-/** @typedef {Pick<Latency, "from" | "to" | "counted_from">} Counted the range that an answer covers */
+/** @typedef {Pick<Latency, "from" | "to" | "counted_from" | "approximate" | "uncounted" | "notes">} Counted */
 /** @typedef {Omit<Operation, "operation" | "sparkline" | "error_sparkline">} Row what all rows of figures have */
 
 const SORTS = { count: "Busiest", p95: "Slowest", error_rate: "Error rate", last_seen: "Latest" };
@@ -28,10 +28,10 @@ export function took(ms) {
 
 /**
  * Returns a duration as a filter takes it, to the nanosecond.
- * @param {number} ms
+ * @param {number} ms @param {boolean} [approximate] lowers it, so that it is not above the true percentile
  */
-export function durationFilter(ms) {
-  return `${ms.toFixed(6).replace(/\.?0+$/, "")}ms`;
+export function durationFilter(ms, approximate = false) {
+  return `${(approximate ? ms * 0.99 : ms).toFixed(6).replace(/\.?0+$/, "")}ms`;
 }
 
 /**
@@ -140,12 +140,14 @@ export function warning(...content) {
   return h("p.callout.warn", icon("alert"), h("span", content));
 }
 
-/** @param {Counted} counted */
-export function partialRangeWarning({ counted_from: since }) {
-  return (
-    since &&
-    warning("This range holds too many traces to count. The figures are exact from ", time(since), " on.")
-  );
+/**
+ * Says what the figures cover, unless they are exact for the whole range.
+ * @param {Counted} counted
+ */
+export function partialRangeWarning({ counted_from: since, uncounted, notes }) {
+  if (!notes.length) return null;
+  const text = [notes.join(" "), since && [" They cover the time from ", time(since), " on."]];
+  return since || uncounted ? warning(text) : h("p.callout.info", icon("info"), h("span", text));
 }
 
 /** @param {Counted} counted */

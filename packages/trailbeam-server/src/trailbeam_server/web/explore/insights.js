@@ -177,27 +177,31 @@ export const messagingPage = insightPage(QUEUES);
 
 /** @template {InsightRow} T @param {Insight<T>} insight @returns {(visit: PageRequest) => Child} */
 function insightPage({ path, title, lead, noun, spans, attribute, failed, spanType, names, groupBy }) {
-  /** @param {"p50" | "p95" | "p99" | "max"} rank @returns {Column<InsightRow>} */
-  const percentile = (rank) => ({
+  /** @param {"p50" | "p95" | "p99" | "max"} rank @param {boolean} approximate @returns {Column<InsightRow>} */
+  const percentile = (rank, approximate) => ({
     title: rank === "max" ? "Max" : rank,
     hint: `It opens the ${spans.toLowerCase()} that took at least this long`,
     width: "var(--figure-width)",
     kind: "number",
     cell: (row) => {
       const ms = row[`${rank}_ms`];
-      return h("a.plain-link", { href: slowestUrl(row, spanType, durationFilter(ms)) }, took(ms));
+      return h(
+        "a.plain-link",
+        { href: slowestUrl(row, spanType, durationFilter(ms, approximate)) },
+        took(ms),
+      );
     },
   });
-  /** @type {Column<T>[]} */
-  const columns = [
+  /** @param {boolean} approximate @returns {Column<T>[]} */
+  const columns = (approximate) => [
     ...names,
     TRACES,
     { title: spans, width: "var(--figure-width)", kind: "number", cell: (row) => number(row.count) },
     errorsColumn(`${spans} that failed`, { [failed]: "true" }),
-    percentile("p50"),
-    percentile("p95"),
-    percentile("p99"),
-    ...(groupBy ? [percentile("max"), TOTAL] : []),
+    percentile("p50", approximate),
+    percentile("p95", approximate),
+    percentile("p99", approximate),
+    ...(groupBy ? [percentile("max", false), TOTAL] : []),
     LAST_SEEN,
   ];
 
@@ -227,7 +231,7 @@ function insightPage({ path, title, lead, noun, spans, attribute, failed, spanTy
             choices("Grouping", "group_by", GROUPINGS, groupBy, "statement"),
           )
         : rowsHead(rows.length, all, noun, sort),
-      clickableTable(title, columns, rows),
+      clickableTable(title, columns(report.approximate), rows),
       h(
         "p.footnote",
         rangeText(report),

@@ -29,6 +29,7 @@ import { apiFilters, chosenFilters, TITLES, tracesUrl } from "./selection.js";
 /** @import {Latency, Operation, Operations, TraceList} from "#api" */
 
 const MAX_ROWS = 100;
+const MINUTE_US = 60_000_000n;
 const MAX_LATENCY_MS = 31 * 86_400_000 - 1;
 const LATENCY_FILTERS = ["from", "to", "service_name", "environment", "operation", "http_route"];
 const METHOD = /^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)(?= )/;
@@ -59,7 +60,7 @@ export function operationsPage({ params: { sort = DEFAULT_SORT }, signal }) {
       all > operations.length &&
         warning("There are more operations than fit. If their names contain IDs, name spans by their route."),
       rowsHead(operations.length, all, "operation", sort),
-      clickableTable("Operations", columns(start, end), operations),
+      clickableTable("Operations", columns(start, end, report.approximate), operations),
       h(
         "p.footnote",
         rangeText(report),
@@ -92,7 +93,8 @@ function latencyCard(latency, report) {
     h(
       "p.footnote",
       "Latency of all server and consumer spans, roots or not",
-      since !== report.from && [", since ", time(since)],
+      Date.parse(since) > Date.parse(report.from) && [", since ", time(since)],
+      latency.approximate && ", within 1%",
       ".",
       ignoredFilters.length > 0 &&
         ` It is not narrowed by: ${ignoredFilters.map((name) => TITLES[name]).join(", ")}.`,
@@ -100,8 +102,8 @@ function latencyCard(latency, report) {
   );
 }
 
-/** @param {bigint} start @param {bigint} end @returns {Column<Operation>[]} */
-function columns(start, end) {
+/** @param {bigint} start @param {bigint} end @param {boolean} approximate @returns {Column<Operation>[]} */
+function columns(start, end, approximate) {
   /** @param {"p50" | "p95"} rank @returns {Column<Operation>} */
   const percentile = (rank) => ({
     title: rank,
@@ -111,7 +113,7 @@ function columns(start, end) {
     cell: (row) => {
       const ms = row[`${rank}_ms`];
       if (ms === null) return took(ms);
-      const url = tracesUrl(row.filters, { min_duration: durationFilter(ms), sort: "duration" });
+      const url = tracesUrl(row.filters, { min_duration: durationFilter(ms, approximate), sort: "duration" });
       return h("a.plain-link", { href: url }, took(ms));
     },
   });
@@ -132,7 +134,7 @@ function columns(start, end) {
       width: "24%",
       kind: "wide",
       onPhone: "evident",
-      cell: (row) => sparkline(row, start, end),
+      cell: (row) => sparkline(row, start, end, approximate ? MINUTE_US : 1n),
     },
     TRACES,
     errorsColumn("Traces in which any span failed", { status: "error" }),
@@ -142,16 +144,23 @@ function columns(start, end) {
   ];
 }
 
-/** @param {Operation} row @param {bigint} start @param {bigint} end */
-function sparkline({ sparkline: counts, error_sparkline: errors, filters }, start, end) {
+/**
+ * @param {Operation} row @param {bigint} start @param {bigint} end
+ * @param {bigint} unit how finely its traces' times are known. A bar opens every such unit that it touches
+ */
+function sparkline({ sparkline: counts, error_sparkline: errors, filters }, start, end, unit) {
   const parts = BigInt(counts.length);
   /** @param {number} index */
-  const edge = (index) => isoOf(start + ((end - start) * BigInt(index) + parts - 1n) / parts);
+  const edge = (index) => start + ((end - start) * BigInt(index) + parts - 1n) / parts;
+  /** @param {bigint} microseconds */
+  const roundedDown = (microseconds) => isoOf(microseconds - (microseconds % unit));
   const bars = counts.map((value, index) => ({
-    time: edge(index),
+    time: isoOf(edge(index)),
     value,
     failed: errors[index],
-    url: value ? tracesUrl(filters, { from: edge(index), to: edge(index + 1) }) : "",
+    url: value
+      ? tracesUrl(filters, { from: roundedDown(edge(index)), to: roundedDown(edge(index + 1) + unit - 1n) })
+      : "",
   }));
   return barChart("Traces", bars, "info");
 }

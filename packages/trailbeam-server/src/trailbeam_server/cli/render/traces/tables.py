@@ -94,8 +94,10 @@ def _period(answer: Json) -> str:
 def remark_on_operations(answer: Json) -> None:
     """Says what the figures leave out."""
     operations, period = answer["operations"], _period(answer)
+    for note in answer["notes"]:
+        remark(note)
     if answer["counted_from"]:
-        remark(f"The range holds too many traces, so these figures are {period}.")
+        remark(f"These figures are {period}.")
     if answer["high_cardinality_truncated"]:
         remark(
             f"These are {len(operations)} of {answer['operation_count']:,} operations; a filter narrows them."

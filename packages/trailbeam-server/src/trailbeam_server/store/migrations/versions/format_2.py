@@ -73,6 +73,7 @@ def upgrade() -> None:
         Column("body", LargeBinary, nullable=False),
     )
     _add_publishes()
+    _add_trace_rollups()
     _add_retention_tables()
     _move_failed_sends()
     op.rename_table("profiles", "filter_keys")
@@ -98,6 +99,27 @@ def _add_revisions() -> None:
     for name in ("added", "earliest", "latest"):
         op.create_index(f"filter_keys_by_{name}", "filter_keys", ["team", name])
     op.create_index("queues_by_revision", "queues", ["team", "revision"])
+
+
+def _add_trace_rollups() -> None:
+    op.create_table(
+        "trace_rollups",
+        Column("team", Name, primary_key=True),
+        Column("width_s", Integer, primary_key=True),
+        Column("start_s", BigInteger, primary_key=True),
+        Column("changed", BigInteger),
+        *(
+            Column(name, LargeBinary)
+            for name in ("operations", "entries", "http", "queues", "databases", "statements", "map")
+        ),
+    )
+    op.create_index(
+        "trace_rollups_changed",
+        "trace_rollups",
+        ["team", "width_s", "start_s", "changed"],
+        sqlite_where=text("changed IS NOT NULL"),
+        postgresql_where=text("changed IS NOT NULL"),
+    )
 
 
 def _add_publishes() -> None:
