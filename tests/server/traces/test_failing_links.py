@@ -109,7 +109,7 @@ def test_an_unanswered_call_counts_for_a_service_only_if_that_one_alone_answers_
     random.Random(1).shuffle(spans)
     for piece in range(4):
         post_spans(api, *spans[piece::4])
-    answer = ask(api, "service-map")
+    answer = ask(api, "service-map", sort="errors")
     assert list(links(answer).items()) == [
         ((SHOP, BILLING), (4, 1)),
         (("service:cron", "address:localhost:81"), (1, 1)),

@@ -258,14 +258,15 @@ def test_a_range_with_too_many_traces_is_counted_exactly_from_a_stated_time(api,
     monkeypatch.setattr(scan, "MAX_TRACES", 60)
     monkeypatch.setattr(scan, "_SHAPE_WORK", 0)
     monkeypatch.setattr(search, "COUNTING_WORK_WITHOUT_FROM", 20)
-    answer = ask(api, "insights/databases", **RANGE)
+    answer = ask(api, "insights/databases", completeness="complete", **RANGE)
     counted = [trace for trace in within(traces) if moment(trace.root.start) >= answer["counted_from"]]
     assert len(counted) == 60
     assert sum(row["count"] for row in answer["rows"]) == sum(bool(s.db) for t in counted for s in t.spans)
     assert len(listed(api, **answer["rows"][0]["filters"])) == answer["rows"][0]["trace_count"]
 
-    answer = ask(api, "traces/latency", **RANGE)
-    starts = [moment(each.start) for trace in traces for each in trace.spans if each.entry]
+    answer = ask(api, "traces/latency", span_name="work", **RANGE)
+    spans = [each for trace in traces for each in trace.spans if each.entry and each.operation == "work"]
+    starts = [moment(each.start) for each in spans]
     assert answer["span_count"] == sum(answer["counted_from"] <= start < RANGE["to"] for start in starts) > 0
 
     page = ask(api, "traces", limit=5)

@@ -107,8 +107,10 @@ class MapBuilder:
         counts.errors += failed
         counts.exact &= exact
 
-    def build(self, since: int, until: int, service_limit: int, call_limit: int) -> MapContents:
-        """Returns the map, cut to the services and calls with the most errors, and then the busiest."""
+    def build(
+        self, since: int, until: int, service_limit: int, call_limit: int, by_errors: bool
+    ) -> MapContents:
+        """Returns the map, cut to its busiest services and calls. `by_errors` puts failing ones first."""
         queues: dict[str, MapQueue] = {}
         by_messages: dict[tuple[str, str], MapCall] = {}
         # The strongest evidence for a link comes first, and names it.
@@ -121,7 +123,8 @@ class MapBuilder:
         by_spans = {(call.source, call.target): call for call in self._span_calls(queues, since, until)}
         both = by_messages | by_spans | {ends: call for ends, call in by_messages.items() if call.count}
         calls = sorted(
-            both.values(), key=lambda call: (-call.error_count, -call.count, call.source, call.target)
+            both.values(),
+            key=lambda call: (-call.error_count * by_errors, -call.count, call.source, call.target),
         )
         weights: Counter[str] = Counter()
         errors: Counter[str] = Counter()
@@ -132,7 +135,9 @@ class MapBuilder:
             (hop.team, end) for hop in self._hops for end in (hop.source, hop.target) if isinstance(end, str)
         }
         services = [self._service(team, name, since, until) for team, name in named]
-        services.sort(key=lambda each: (not errors[each.id], -each.span_count - weights[each.id], each.id))
+        services.sort(
+            key=lambda each: (by_errors and not errors[each.id], -each.span_count - weights[each.id], each.id)
+        )
         # Addresses come last, so that a program that calls many hosts cannot crowd a service off the map.
         services += sorted(self._addresses(since, until), key=lambda each: (-errors[each.id], each.id))
         nodes = {service.id for service in services[:service_limit]} | queues.keys()

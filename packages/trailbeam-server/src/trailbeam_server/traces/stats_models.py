@@ -169,6 +169,6 @@ class MapCall(Struct):
 class ServiceMap(Counted):
     services: list[MapService]
     queues: list[MapQueue]
-    calls: list[MapCall]  # most errors first, then the busiest
+    calls: list[MapCall]
     services_truncated: bool
     calls_truncated: bool

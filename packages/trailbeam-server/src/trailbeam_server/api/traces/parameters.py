@@ -261,5 +261,6 @@ class DatabaseParams(InsightParams, kw_only=True, frozen=True):
 
 
 class MapParams(TraceFilters, kw_only=True, frozen=True):
-    service_limit: Annotated[int, integer(1, 500), "The most services; the failing and busiest stay."] = 50
-    call_limit: Annotated[int, integer(1, 2000), "The most links; the failing and busiest stay."] = 200
+    sort: Annotated[str, choice("count", "errors"), "Which links and services come first."] = "count"
+    service_limit: Annotated[int, integer(1, 500), "The most services; the first stay."] = 50
+    call_limit: Annotated[int, integer(1, 2000), "The most links; the first stay."] = 200

@@ -116,7 +116,9 @@ def service_map(caller: Caller, params: MapParams) -> ServiceMap:
         spans = span_links(counted.tally(rollups.MAP))
         builder = MapBuilder(len(caller.teams) > 1, spans, spans_exact=not counted.uncounted)
         _add_messages(builder, reader, counted)
-    contents = builder.build(counted.since, counted.until, params.service_limit, params.call_limit)
+    contents = builder.build(
+        counted.since, counted.until, params.service_limit, params.call_limit, params.sort == "errors"
+    )
     return ServiceMap(*contents, **counted.fields("spans"))
 
 

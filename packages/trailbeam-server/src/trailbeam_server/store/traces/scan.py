@@ -34,6 +34,7 @@ _SHAPE_WORK = 10
 _BYTES_PER_WORK = 128
 _MAX_SHAPES = 20_000
 _PAGE_SIZES = 256, 4096  # rows in the first page, and in the largest
+_BYTES_PER_PAGE = 8 * 2**20
 
 Extra = Literal["flows", "head"] | None
 Place = tuple[int, bytes, str]  # a trace's start, ID and team, the sort key of every list
@@ -68,8 +69,12 @@ def newest(connection: Connection, query: Select[*_Row], until: int, *order: Col
         if len(rows) < size:
             return
         last = [literal(value, column.type) for column, value in zip(order, rows[-1], strict=False)]
+        # One trace's samples can take half a megabyte, so the rows so far decide how many come next.
+        some = rows[:: max(1, size // 64)]
+        bytes_each = 1 + sum(len(cell) for row in some for cell in row if type(cell) is bytes) // len(some)
+        size = max(1, min(size * 4, _PAGE_SIZES[1], _BYTES_PER_PAGE // bytes_each))
         # `until` is left out here, or SQLite might seek to it and step through all earlier pages again.
-        page, size = query.where(tuple_(*order) < tuple_(*last)), min(size * 4, _PAGE_SIZES[1])
+        page = query.where(tuple_(*order) < tuple_(*last))
 
 
 def linked(
