@@ -14,10 +14,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import cycle, starmap
 from pathlib import Path
 
 import httpx
@@ -30,8 +31,6 @@ from .servers import Server, Verdicts, seconds
 from .traffic import MS, Process, Traffic, attribute, field, start_for
 
 MAX_PEAK_MB = 400
-# The largest trace does not meet that target. Its own ceiling keeps it from growing further.
-MAX_PEAK_MB_BY_SCENARIO = {"trace": 470}
 # The cap counts memory that is reserved and never used, such as threads' stacks, so it is above the target.
 MEMORY_CAP = 768 * 2**20
 DESCRIPTORS = 1024
@@ -73,6 +72,12 @@ def get_request(path: str) -> bytes:
     return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
 
 
+def stalled_upload(headers: str = "") -> bytes:
+    """Returns the first 24 MiB of a request of 30 MiB."""
+    head = f"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Type: application/json\r\n"
+    return f"{head}Content-Length: {30 * 2**20}\r\n\r\n".encode() + b" " * (24 * 2**20)
+
+
 def idle_connections(trial: Trial) -> None:
     """1,100 connections send nothing."""
     requests = usual_traffic(4)
@@ -89,11 +94,7 @@ def stalled_uploads(trial: Trial) -> None:
     with open_store(str(trial.db)) as store:
         shop, bank = (create_token(store, "ingest", [team]) for team in ("shop", "bank"))
         reader = create_token(store, "read", ["bank"])
-    head = (
-        f"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {shop}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {30 * 2**20}\r\n\r\n"
-    )
-    stalled, requests = head.encode() + b" " * (24 * 2**20), usual_traffic(70)
+    stalled, requests = stalled_upload(f"Authorization: Bearer {shop}\r\n"), usual_traffic(70)
     with httpx.Client(base_url=f"http://127.0.0.1:{trial.server.port}", timeout=120, trust_env=False) as api:
         eventually(lambda: api.get("/api/messages").status_code == 401)
         with trial.connect(stalled), trial.connect(stalled):
@@ -169,19 +170,35 @@ def long_message(deliveries: int, *kinds: str, via_lambda: bool = False) -> Call
     return scenario
 
 
-def largest_trace(trial: Trial) -> None:
-    """A trace of 50,000 spans and 60 MiB is read by three clients at once, of which one takes no answer."""
-    rng, start, trace_id = random.Random(1), time.time_ns() - 60_000 * MS, b"\x01" * 16
-    resource = field(1, attribute("service.name", "import", 1))
+def large_spans(spans: Iterable[tuple[bytes, int]]) -> bytes:
+    """Returns a request with a span of 1.2 KB for each trace ID and number."""
+    rng, start = random.Random(1), time.time_ns() - 60_000 * MS
 
-    def span(number: int) -> bytes:
+    def span(trace_id: bytes, number: int) -> bytes:
         ids = field(1, trace_id) + field(2, (number + 1).to_bytes(8)) + field(4, (number // 10).to_bytes(8))
         times = struct.pack("<BQBQ", 0x39, start + number * MS, 0x41, start + (number + 1) * MS)
         attributes = b"".join(attribute(f"field.{n}", rng.randbytes(20).hex()) for n in range(20))
         return field(2, ids + field(5, b"load row") + times + attributes)
 
-    batches = (b"".join(map(span, range(at, at + 500))) for at in range(0, 50_000, 500))
-    trial.server.ingest([field(1, resource + field(2, spans)) for spans in batches])
+    resource = field(1, attribute("service.name", "import", 1))
+    return field(1, resource + field(2, b"".join(starmap(span, spans))))
+
+
+def many_long_traces(trial: Trial) -> None:
+    """One request adds a span to each of 30 traces of 5,000 spans."""
+    trace_ids = [bytes([number + 1]) * 16 for number in range(30)]
+    for trace_id in trace_ids:
+        trial.server.ingest([large_spans((trace_id, number) for number in range(5000))])
+    trial.server.ingest([large_spans((trace_id, 5000) for trace_id in trace_ids)])
+    counts = [each["span_count"] for each in trial.server.json("/api/traces")["traces"]]
+    trial.verdicts.at_least("  spans stored, of all", sum(counts) / (30 * 5001), 1)
+
+
+def largest_trace(trial: Trial) -> None:
+    """A trace of 50,000 spans and 60 MiB is read by three clients at once, of which one takes no answer."""
+    trace_id = b"\x01" * 16
+    batches = (range(at, at + 500) for at in range(0, 50_000, 500))
+    trial.server.ingest([large_spans((trace_id, number) for number in batch) for batch in batches])
     path = f"/api/traces/{trace_id.hex()}"
     stored_mb = trial.server.peak_mb()
     with trial.connect(get_request(path)), ThreadPoolExecutor(2) as pool:
@@ -192,6 +209,23 @@ def largest_trace(trial: Trial) -> None:
     trial.verdicts.at_least("  spans given, of all", len(first["spans"] + rest) / 50_000, 1, detail)
 
 
+def everything_at_once(trial: Trial) -> None:
+    """The longest timeline is read during usual ingest, slow reads, stalled uploads and idle connections."""
+    server, requests = trial.server, usual_traffic(60)
+    server.ingest(requests[:40] + poison(40_000, ("receive", "outcome", "change_visibility")))
+    with ThreadPoolExecutor(1) as pool:
+        timeline = pool.submit(server.json, "/api/messages/poison")
+        # The server closes such connections after 10 s, so they are renewed.
+        for request in cycle(requests[40:]):
+            with ExitStack() as stack:
+                for sent in (*[b""] * 800, stalled_upload(), *[get_request("/api/traces/facets")] * 8):
+                    stack.enter_context(trial.connect(sent))
+                server.ingest([request])
+                if wait([timeline], timeout=8).done:
+                    break
+    trial.verdicts.at_least("  deliveries counted, of all", timeline.result()["deliveries"] / 40_000, 1)
+
+
 SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "idle": idle_connections,
     "uploads": stalled_uploads,
@@ -200,7 +234,10 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "poison": long_message(40_000, "receive"),
     "lambda": long_message(40_000, "receive", "outcome", via_lambda=True),
     "longest": long_message(40_000, "receive", "outcome", "change_visibility"),
+    "excerpt": long_message(50_000, "receive", "outcome", "change_visibility"),
     "trace": largest_trace,
+    "traces": many_long_traces,
+    "together": everything_at_once,
 }
 
 
@@ -213,9 +250,7 @@ def main(names: list[str]) -> bool:
         print(f"{name}: {SCENARIOS[name].__doc__}", flush=True)
         with capped_server(verdicts) as trial:
             SCENARIOS[name](trial)
-            verdicts.at_most(
-                "  peak memory, MB", trial.server.peak_mb(), MAX_PEAK_MB_BY_SCENARIO.get(name, MAX_PEAK_MB)
-            )
+            verdicts.at_most("  peak memory, MB", trial.server.peak_mb(), MAX_PEAK_MB)
     return bool(verdicts.missed)
 
 

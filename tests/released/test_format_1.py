@@ -7,7 +7,8 @@ import json
 import re
 
 import pytest
-from sqlalchemy import inspect
+from msgspec.structs import replace
+from sqlalchemy import create_engine, insert, inspect
 
 from tests.released.stores import ANSWERS, NOW, TOKENS, bearer, clock_at, restore, served
 from tests.support.commands import run
@@ -15,7 +16,12 @@ from tests.support.otlp import post, spans_in
 from tests.support.steps import T0, delete, receive, send
 from tests.support.traces import ask, every_page, log, post_logs, post_spans, span
 from trailbeam_server.store import open_store
+from trailbeam_server.store.schema import trace_logs, trace_parts
+from trailbeam_server.store.traces.rows import packed
+from trailbeam_server.timeline.model.times import iso
+from trailbeam_server.traces.span import Database, Detail, Log, Origin, Span, pack
 
+TRACE = re.compile(r"/api/traces/\w{32}")
 MESSAGES = "/api/messages?limit=1000"
 QUEUES = "/api/queues?from=12h&series=false"
 SUMMARY_FACTS = [
@@ -249,7 +255,7 @@ def test_new_spans_join_the_old_ones(location):
 
 
 def test_a_span_and_a_log_join_an_old_trace(location):
-    path = next(path for path in ANSWERS if re.fullmatch(r"/api/traces/\w{32}", path))
+    path = next(filter(TRACE.fullmatch, ANSWERS))
     then = ANSWERS[path]
     root, time = then["spans"][0], then["start_unix_nano"]
     child, line = span("any", "late child"), log("any", "late line")
@@ -261,6 +267,33 @@ def test_a_span_and_a_log_join_an_old_trace(location):
         post_logs(api, line, headers=bearer("ingest_shop"))
         assert get(api, path)["span_count"] == then["span_count"] + 1
         assert get(api, f"{path}/logs")["total"] == ANSWERS[f"{path}/logs?limit=200"]["total"] + 1
+
+
+def test_credentials_that_the_release_stored_are_redacted_by_the_upgrade(location):
+    url, text = "postgres://app:hunter2@db/orders", "Authorization: Bearer hunter2"
+    attributes = {"db.system": "postgresql", "db.connection_string": url, "cookie": "hunter2"}
+    detail = Detail(attributes, [(0, "retry", {"url": url})], [(b"l" * 16, b"l" * 8, "", {"url": url})], text)
+    origin, path = Origin("shop", resource=pack({"db": url})), next(filter(TRACE.fullmatch, ANSWERS))
+    trace_id, start = bytes.fromhex(ANSWERS[path]["trace_id"]), int(ANSWERS[path]["start_unix_nano"])
+    old = Span(b"s" * 8, None, url, "client", "error", start, start, origin, pack(detail))
+    old = replace(old, database=Database("postgresql", url))
+    line = Log(trace_id, None, start, start, "shop", "", "INFO", 9, text, pack(attributes))
+    team, address = ANSWERS[path]["team"], restore(location).replace("://", "+psycopg://")
+    engine = create_engine(address if "://" in address else f"sqlite:///{address}")
+    with engine.begin() as connection:
+        connection.execute(insert(trace_parts).values((team, trace_id, 99, start, packed([old]))))
+        row = {"team": team, "trace_id": trace_id, "time": start, "log_id": 1, "body": pack(line)}
+        connection.execute(insert(trace_logs).values(row))
+    engine.dispose()
+    with served(location) as api:
+        for each in (
+            path,
+            f"{path}/errors",
+            f"{path}/logs",
+            f"/api/insights/databases?from={iso(start - 10**9)}",
+        ):
+            answer = api.get(each).text
+            assert ("[redacted]" in answer, "hunter2" in answer) == (True, False), each
 
 
 def test_spans_sent_again_change_nothing(location):

@@ -12,9 +12,9 @@ from trailbeam_server.api.service import Service
 
 
 @contextmanager
-def serving(store, **service):
+def serving(store, tls_cert=None, **service):
     """Yields an `httpx.Client` for the server. Its `url` attribute is the server's address."""
-    server = create_server(Service(store, **service))
+    server = create_server(Service(store, **service), tls_cert)
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -2,10 +2,12 @@
 
 import select
 import socket
+import ssl
 from contextlib import ExitStack, suppress
 
 import pytest
 
+from tests.server.api.test_serve import write_certificate
 from tests.support.processes import eventually
 from tests.support.server import serving
 from trailbeam_server.api import connections, reads
@@ -79,6 +81,28 @@ def test_silent_and_dribbling_clients_are_closed_while_keep_alive_goes_on(store)
         ):
             with connect(api, sent) as dribbling:
                 assert dribble_until_closed(dribbling)[:12] == answer
+        ask_for_health(kept_alive)
+
+
+def test_tls_clients_that_stall_before_during_or_after_the_handshake_are_closed(store, tmp_path):
+    write_certificate(pem := tmp_path / "server.pem")
+    trust, hello = ssl.create_default_context(cafile=pem), ssl.MemoryBIO()
+    with suppress(ssl.SSLWantReadError):
+        trust.wrap_bio(ssl.MemoryBIO(), hello, server_hostname="localhost").do_handshake()
+    with (
+        serving(store, tls_cert=pem, timeouts=Timeouts(idle_s=1)) as api,
+        trust.wrap_socket(connect(api), server_hostname="localhost") as kept_alive,
+    ):
+        ask_for_health(kept_alive)
+        with (
+            connect(api) as silent,
+            connect(api, hello.read()) as greeted,
+            trust.wrap_socket(connect(api), server_hostname="localhost") as shaken,
+        ):
+            for connection in (silent, greeted, shaken):
+                # asyncio's own limit on a handshake is 60 s.
+                connection.settimeout(30)
+            assert [bool(read_to_the_end(each)) for each in (silent, greeted, shaken)] == [False, True, False]
         ask_for_health(kept_alive)
 
 

@@ -7,19 +7,24 @@ import pytest
 
 from tests.support.otlp import spans_in
 from tests.support.server import serving
-from tests.support.steps import change_visibility, lambda_receive, outcome, receive, send
+from tests.support.steps import change_visibility, handle_hash, lambda_receive, outcome, receive, send
 from tests.support.stores import put
-from tests.support.traces import log, post_logs, post_spans, span, trace_id
+from tests.support.traces import Tree, ask, every_page, log, post_logs, post_spans, span, trace_id
 from trailbeam_server.api import messages, reads
-from trailbeam_server.api.endpoint import Endpoint
+from trailbeam_server.api.endpoint import Caller, Endpoint
 from trailbeam_server.api.endpoints import ENDPOINTS
 from trailbeam_server.api.parameters import Parameters
+from trailbeam_server.api.service import Service
 from trailbeam_server.api.traces import detail
 from trailbeam_server.cli import main
 from trailbeam_server.cli.client import Client
 from trailbeam_server.cli.mcp.tools import Tools
+from trailbeam_server.store import UnavailableError
 from trailbeam_server.timeline.ordering import order
 from trailbeam_server.timeline.response import paging
+from trailbeam_server.timeline.response.summary import Summary
+from trailbeam_server.traces import span_set
+from trailbeam_server.traces import steps as calls
 
 PATH = "/api/messages/m-1"
 PAGED = {
@@ -115,6 +120,23 @@ def test_terminal_and_mcp_reach_every_event_of_a_long_timeline(api, poison, monk
         assert page["result"][0]["id"] == "e150"
 
 
+@pytest.mark.sqlite
+def test_ordering_stops_when_its_client_hangs_up(store, poison, monkeypatch):
+    caller, walked, walk = Caller(Service(store), ("default",)), [], order._walk
+
+    def walk_until_the_hang_up(*arguments):
+        for step in walk(*arguments):
+            walked.append(step)
+            if len(walked) == 10:
+                caller.control.cancel()
+            yield step
+
+    monkeypatch.setattr(order, "_walk", walk_until_the_hang_up)
+    with pytest.raises(UnavailableError, match="cancelled"):
+        messages.timeline(caller, messages.OneMessage(id="m-1"))
+    assert len(walked) == 10
+
+
 def test_compressed_bit_sets_give_the_same_order(monkeypatch):
     steps = []
     for n in range(20):
@@ -131,11 +153,23 @@ def test_compressed_bit_sets_give_the_same_order(monkeypatch):
 
 
 def test_message_too_long_to_order_is_summarised_and_can_be_exported(api, poison, monkeypatch, capsys):
+    whole = api.get(PATH).json()
     monkeypatch.setattr(messages, "MAX_READ_STEPS", 200)
     monkeypatch.setattr(messages, "MAX_EXPORTED_STEPS_OF_ONE", 200)
     monkeypatch.setattr(messages, "MAX_EXPORTED_STEPS", 100)
-    assert "this message has 231 spans" in (error := api.get(PATH).json()["error"])
-    assert "Deliveries: 100." in error
+    short = api.get(PATH).json()
+    assert {key: short[key] for key in Summary.__struct_fields__} == {
+        key: whole[key] for key in Summary.__struct_fields__
+    }
+    assert short["answer"].startswith("Delivered 100 times on orders; most recently its handler")
+    assert [each["code"] for each in short["findings"]] == [each["code"] for each in whole["findings"]]
+    assert short["notices"][0]["code"] == "latest_steps_only"
+    assert short["notices"][1:] == whole["notices"]
+    assert [each["number"] for each in short["delivery_details"]] == list(range(81, 101))
+    # The send, 20 receives, their outcomes, and the 19 expiries between them.
+    told = [[(event["type"], event["display"]) for event in each["events"]] for each in (short, whole)]
+    assert told[0] == told[1][:1] + told[1][-59:]
+    assert "Its 231 spans are too many to order" in " ".join(run(api, capsys, "show", "m-1").split())
     assert "with offset" in api.get("/api/export", params={"message_id": "m-1"}).json()["error"]
     exported = spans_in(json.loads(run(api, capsys, "export", "m-1")))
     assert sorted(each["spanId"] for each in exported) == sorted(step.span_id.hex() for step in poison)
@@ -156,6 +190,40 @@ def test_large_trace_and_its_logs_come_in_parts(api, monkeypatch):
         assert client.trace(trace_id("t")) == whole
         assert len(client.get(f"{path}/logs")["logs"]) == 3
         assert client.listing(f"{path}/logs", "logs", {}, None, 100)["logs"] == logs["logs"]
+
+
+@pytest.mark.sqlite
+def test_step_with_very_many_attempts_lists_its_first_and_latest(api, monkeypatch, capsys):
+    tree = Tree("t")
+    tries = [tree.call(2, "poll", n, attempt=n, error="Busy" if n < 4 else None) for n in range(1, 10)]
+    post_spans(api, tree.call(1, "main"), *tries, tree.call(3, "finish"))
+    monkeypatch.setattr(calls, "MAX_ATTEMPTS", 4)
+    monkeypatch.setattr(calls, "MAX_ATTEMPTS_IN_EXAMPLE", 2)
+
+    def attempts(step):
+        return [each["attempt"] for each in step["attempts"]], step.get("attempts_omitted", 0)
+
+    assert len(ask(api, f"traces/{tree.id}/steps")["steps"]) == 2
+    steps = every_page(api, f"traces/{tree.id}/steps", "steps")
+    assert list(map(attempts, steps)) == [([1], 0), ([1, 7, 8, 9], 5), ([1], 0)]
+    [example] = ask(api, "functions/examples", name="poll", status="error")["examples"]
+    assert (example["attempt"], attempts(example["step"])) == (3, ([1, 3, 9], 6))
+    shown = " ".join(run(api, capsys, "traces", "get", tree.id).split())
+    assert "(attempt 4 of 9)" in shown
+    assert "values of 5 earlier attempts are left out" in shown
+
+
+@pytest.mark.sqlite
+def test_message_ids_and_final_spans_count_towards_a_traces_size(api, monkeypatch):
+    monkeypatch.setattr(span_set, "MAX_BYTES", 5000)
+    batches, reports = Tree("batches"), Tree("reports")
+    handles = {f"m-{n}": handle_hash(str(n)) for n in range(30)}
+    post_spans(api, *(batches.call(n, "handle", handles=handles) for n in (1, 2)))
+    post_spans(api, *(reports.open(n, "work") for n in (1, 2)))
+    post_spans(api, *(reports.call(n, "work", attributes={"text": "x" * 3000}) for n in (1, 2)))
+    traces = [ask(api, f"traces/{tree.id}") for tree in (batches, reports)]
+    assert [each["coverage"]["truncated"] for each in traces] == [True, True]
+    assert [sum("in_flight" not in span for span in each["spans"]) for each in traces] == [1, 1]
 
 
 @pytest.mark.sqlite

@@ -1,10 +1,13 @@
 """What one team does to the server must not reach another."""
 
 import gzip
+import itertools
+import select
 import socket
 import sqlite3
 import threading
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,6 +24,7 @@ from trailbeam_server.api.parameters import Parameters
 from trailbeam_server.api.service import Timeouts
 from trailbeam_server.ingest.batch import Batch
 from trailbeam_server.store import UnavailableError
+from trailbeam_server.store.backends import sqlite
 from trailbeam_server.store.tokens import create_token
 from trailbeam_server.store.writer import MAX_WAITING
 from trailbeam_server.timeline.rules.context import Settings
@@ -78,6 +82,17 @@ def test_read_that_takes_too_long_is_stopped(store, slow_reads):
 
 
 @pytest.mark.sqlite
+def test_read_that_no_request_made_has_a_deadline_for_each_statement(store, monkeypatch):
+    counting = ENDLESS.replace("FROM n)", "FROM n LIMIT 99999)")
+    # Each look at this clock takes a second.
+    monkeypatch.setattr(sqlite, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    with store.read(["default"]) as reader:
+        assert {reader.connection.exec_driver_sql(counting).scalar() for _ in range(10)} == {99999}
+    with pytest.raises(UnavailableError, match="took over 20 s"), store.read(["default"]) as reader:
+        reader.connection.exec_driver_sql(ENDLESS)
+
+
+@pytest.mark.sqlite
 def test_stalled_uploads_cost_only_their_own_team(store, monkeypatch):
     monkeypatch.setattr(ingest_routes, "MAX_PENDING_BYTES_PER_TEAM", 48_000)
     monkeypatch.setattr(ingest_routes, "MAX_PENDING_BYTES", 64_000)
@@ -107,6 +122,21 @@ def test_stalled_uploads_cost_only_their_own_team(store, monkeypatch):
         assert api.get("/api/messages/m-1", headers=reader).json()["stuck_reason"] != "unobserved"
         caveats = api.get("/api/caveats", headers=reader).json()["caveats"]
         assert {each["team"] for each in caveats} == {"shop"}
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("path", ["/v1/sync", "/v1/queues"])
+def test_stalled_settings_count_against_their_teams_memory(store, monkeypatch, path):
+    monkeypatch.setattr(ingest_routes, "MAX_PENDING_BYTES_PER_TEAM", 1000)
+    shop = create_token(store, "ingest", ["shop"])
+    upload = b"Content-Type: application/json\r\nContent-Length: 2000\r\n\r\n" + b" " * 800
+    with (
+        serving(store, timeouts=Timeouts(idle_s=60, slow_transfer_s=60)) as api,
+        started(api, f"POST {path}", shop, upload) as first,
+        started(api, f"POST {path}", shop, upload) as second,
+    ):
+        [refused] = select.select([first, second], [], [], 30)[0]
+        assert refused.recv(12) == b"HTTP/1.1 503"
 
 
 def test_slow_upload_gives_way_to_a_new_one_of_its_own_team_but_not_to_another_slow_one():

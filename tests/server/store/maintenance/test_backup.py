@@ -57,7 +57,7 @@ def test_a_damaged_store_does_not_replace_a_good_copy(tmp_path):
     source.write_bytes(content[: len(content) // 2].ljust(len(content), b"\xff"))
     done = run("backup", "--db", source, target, "--overwrite")
     assert (done.status, target.read_bytes()) == (1, good)
-    assert "malformed" in done.err
+    assert "the store is damaged" in done.err
     assert not list(tmp_path.glob("*.partial"))
 
 

@@ -114,7 +114,7 @@ def test_a_clock_that_was_set_back_counts_as_two_clocks():
 def test_thousands_of_different_skews_do_not_make_the_graph_quadratic():
     size = 2048
     steps = [delete(10 * n, "a", client_id=str(n), **offset(2 * n, 2 * n + 1)) for n in range(size)]
-    sets = edge_sets_of(intervals_of(steps))
+    sets = edge_sets_of(map(intervals_of(steps), range(len(steps))))
     assert sum(count for it in sets for count, _ in it.later) == size * (size - 1) // 2
     assert sum(len(it.earlier) + len(it.later) for it in sets) <= 12 * size
 

@@ -40,11 +40,13 @@ async def read_body(
         chunks.clear()
 
 
-async def read_json(request: Request, shape: type[T], max_bytes: int) -> T:
+async def read_json(
+    request: Request, shape: type[T], max_bytes: int, reserve: Callable[[int], None] = lambda size: None
+) -> T:
     # A form on another site cannot send this type.
     if media_type(request) != JSON_TYPE:
         raise ApiError(415, f"Content-Type must be {JSON_TYPE}")
-    body = await read_body(request, max_bytes, f"the body is over {max_bytes // 1024} KiB")
+    body = await read_body(request, max_bytes, f"the body is over {max_bytes // 1024} KiB", reserve)
     try:
         return msgspec.json.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

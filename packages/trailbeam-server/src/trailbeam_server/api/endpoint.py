@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from inspect import cleandoc
 from typing import Any, get_type_hints
 
@@ -26,7 +26,7 @@ class Caller:
     teams: tuple[str, ...]
     has_token: bool = False
     may_triage: bool = False
-    control: ReadControl | None = None
+    control: ReadControl = field(default_factory=ReadControl)
 
     def for_team(self, typed: str | None) -> "Caller":
         """Narrows the caller to the team that a request names, if it names one."""

@@ -37,7 +37,8 @@ def media_type(request: Request) -> str:
 
 
 def json_response(answer: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(msgspec.json.encode(answer), status, headers, JSON_TYPE)
+    body = memoryview(answer) if isinstance(answer, msgspec.Raw) else msgspec.json.encode(answer)
+    return Response(body, status, headers, JSON_TYPE)
 
 
 def error_response(request: Request, error: ApiError) -> Response:

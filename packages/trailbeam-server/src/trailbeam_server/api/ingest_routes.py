@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -81,16 +82,26 @@ class IngestRoutes:
 
     async def queues(self, request: Request) -> Response:
         [team] = (await self._authorizer.caller(request, "ingest")).teams
-        changes = (await read_json(request, QueueChanges, MAX_SETTINGS_BYTES)).by_queue()
+        with self._uploading(request, team) as reserve:
+            changes = (await read_json(request, QueueChanges, MAX_SETTINGS_BYTES, reserve)).by_queue()
         await self._settings.run(lambda: self._service.store.set_queue_settings(team, changes), team)
         return json_response(Updated(len(changes)))
 
     async def sync(self, request: Request) -> Response:
         [team] = (await self._authorizer.caller(request, "ingest")).teams
-        report = await read_json(request, SyncReport, MAX_SYNC_BYTES)
+        with self._uploading(request, team) as reserve:
+            report = await read_json(request, SyncReport, MAX_SYNC_BYTES, reserve)
         if report.readings or report.listing:
-            await self._settings.run(lambda: self._service.store.record_sync(team, report, time.time_ns()))
+            await self._settings.run(
+                lambda: self._service.store.record_sync(team, report, time.time_ns()), team
+            )
         return json_response(Synced(time.time_ns()))
+
+    @contextmanager
+    def _uploading(self, request: Request, team: str) -> Iterator[Callable[[int], None]]:
+        """Yields a function that counts a body against the team's share, while the client sends it."""
+        with self._pending.reservation(team, partial(abort_connection, request.scope)) as reservation:
+            yield partial(self._reserve, reservation)
 
     async def _read_batch(self, request: Request, decode: _Decode, reservation: Reservation) -> Batch:
         encoding = ENCODINGS.get(media_type(request))
@@ -117,7 +128,7 @@ class IngestRoutes:
 
     def _reserve(self, reservation: Reservation, size: int) -> None:
         if not self._pending.grow(reservation, size):
-            raise ApiError(503, "the server has more spans than it can store at once; try again")
+            raise ApiError(503, "the server has more records than it can store at once; try again")
 
     def close(self) -> None:
         self._decoding.close()

@@ -11,13 +11,11 @@ from trailbeam_server.journeys.origin import add_origin, origin_of
 from trailbeam_server.param_types import LAMBDA_TIMEOUT, VERBATIM, integer
 from trailbeam_server.search.pasted import id_readings
 from trailbeam_server.store import MAX_READ_STEPS, Reader
-from trailbeam_server.timeline.findings import CODES
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.response.receipts import timeline_of_receipt
-from trailbeam_server.timeline.response.summary import summary_of
-from trailbeam_server.timeline.response.view import Timeline, timeline_of
+from trailbeam_server.timeline.response.view import Timeline, excerpt_of, timeline_of, timeline_of_excerpt
 
 from .endpoint import Caller, Endpoint
 from .errors import ApiError
@@ -59,8 +57,14 @@ def timeline(caller: Caller, params: OneMessage) -> Timeline:
         team, message_id = _locate(reader, params.id)
         if receipt := _receipt(reader, team, message_id):
             return timeline_of_receipt(receipt, team)
-        steps = _all_steps(reader, team, message_id)
-        found = timeline_of(message_id, steps, reader.context(team), params.from_event)
+        context, count = reader.context(team), reader.step_count(team, message_id)
+        if count <= MAX_READ_STEPS:
+            steps = reader.steps(team, message_id)
+            found = timeline_of(message_id, steps, context, params.from_event, caller.control.check)
+        else:
+            digest = context.lookup.digests([message_id])[message_id]
+            steps = excerpt_of(digest, reader.latest_deliveries(team, message_id, digest.route))
+            found = timeline_of_excerpt(message_id, steps, digest, context, count)
         link_traces(found, steps, reader, team)
         add_origin(found, reader.records(team))
     return found
@@ -70,21 +74,6 @@ def _receipt(reader: Reader, team: str, message_id: str) -> Receipt | None:
     """Returns a message's receipt, if that is all that is left of it."""
     found = reader.receipts(team).by_id([message_id])
     return found[0] if found and not reader.step_count(team, message_id) else None
-
-
-def _all_steps(reader: Reader, team: str, message_id: str) -> list[Step]:
-    """Returns a message's steps. If they are too many to order, raises 400 with what its summary says."""
-    if (count := reader.step_count(team, message_id)) <= MAX_READ_STEPS:
-        return reader.steps(team, message_id)
-    context = reader.context(team)
-    summary = summary_of(message_id, context.lookup.digests([message_id])[message_id], context)
-    findings = "; ".join(CODES[code] for code in summary.finding_codes) or "none"
-    raise ApiError(
-        400,
-        f"this message has {count:,} spans, and a timeline takes {MAX_READ_STEPS:,}; `trailbeam export` "
-        f"gives them all. Queue: {summary.current_queue}. Status: {summary.display.label}. "
-        f"Deliveries: {summary.deliveries:,}. Findings: {findings}",
-    )
 
 
 def export(caller: Caller, params: SomeMessages) -> Export:

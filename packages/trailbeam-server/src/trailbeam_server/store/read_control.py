@@ -27,7 +27,7 @@ class ReadControl:
     def start(self, deadline_s: float, max_bytes: float = math.inf) -> None:
         self._deadline_s, self._deadline = deadline_s, time.monotonic() + deadline_s
         self._bytes_left = max_bytes
-        self._check()
+        self.check()
 
     def cancel(self) -> bool:
         """Makes the read raise `UnavailableError`. Returns whether a statement may still be running."""
@@ -49,19 +49,20 @@ class ReadControl:
     def watching(self, connection: Connection, interrupt: Callable[[], None] | None = None) -> Iterator[None]:
         """Applies the limits to a connection's statements. `interrupt` stops one that is running."""
         connection.execution_options(read_control=self)
-        event.listen(connection, "before_cursor_execute", self._check)
+        event.listen(connection, "before_cursor_execute", self.check)
         self._interrupt = interrupt
         try:
             yield
         except Exception:
-            self._check()
+            self.check()
             raise
         finally:
             # The connection's next user must not be interrupted.
             with self._lock:
                 self._interrupt = None
 
-    def _check(self, *_: object) -> None:
+    def check(self, *_: object) -> None:
+        """Raises `UnavailableError` if the read must stop. Long work between statements should call it."""
         if self._cancelled:
             raise UnavailableError("the read was cancelled")
         if self.must_stop():

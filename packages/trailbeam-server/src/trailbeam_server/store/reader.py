@@ -21,12 +21,13 @@ from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
 from trailbeam_server.timeline.rules.context import Settings
+from trailbeam_server.timeline.rules.delivery import Delivery
 from trailbeam_server.traces.rollups import Statistic
 from trailbeam_server.traces.search import Search, TraceRow
 
 from .database import rows_for
 from .messages.counters import UNPLACED_LOSSES, decode_counts
-from .messages.long_messages import MAX_READ_STEPS, read_steps
+from .messages.long_messages import MAX_READ_STEPS, latest_deliveries, read_steps
 from .problems.detail import detail_of
 from .problems.evaluation import RecentEvaluations, read_problems
 from .publishes.journeys import read_journey, records_of
@@ -83,6 +84,10 @@ class Reader(Snapshot):
         for row in rows_for(self.connection, MESSAGES_BY_ID, [message_id], team=team):
             return read_steps(self.connection, row, part)
         return []
+
+    def latest_deliveries(self, team: str, message_id: str, route: list[str]) -> list[Delivery]:
+        """Returns the last few deliveries of a message that is too long for `steps`."""
+        return latest_deliveries(self.connection, team, message_id, route)
 
     def search(self, question: Question) -> Match:
         """Returns what is recorded under a pasted value."""

@@ -99,6 +99,7 @@ class CallStep(Answer, kw_only=True):
     kind: CallKind
     attempt_grouping: Grouping
     attempts: list[Attempt]
+    attempts_omitted: int = 0  # those between the first and the latest ones
     duration_us: int | None = None
     parent_attempt: int | None = None  # which attempt of its parent made the call, if that is stored
     message_ids: list[str] | None = None  # the messages that a handling block, task or invocation handled

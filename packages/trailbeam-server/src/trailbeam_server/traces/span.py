@@ -131,7 +131,10 @@ class Span(Record, frozen=True):
 
     @property
     def size(self) -> int:
-        return 200 + len(self.detail) + len(self.origin.resource)
+        size = 200 + len(self.detail) + len(self.origin.resource)
+        if self.call and self.call.deliveries:
+            size += sum(100 + len(message_id) for message_id, _ in self.call.deliveries)
+        return size
 
 
 class IncomingSpan(Record, frozen=True):

@@ -67,6 +67,10 @@ class SpanSet:
         if (known := self.spans.get(span.span_id)) is not None:
             if (span := _merged(known, span)) == known:
                 return None
+            # An attempt's final span may be far larger than its first report.
+            if self.size + span.size - known.size > MAX_BYTES * _ROOT_HEADROOM and span.size > known.size:
+                self.cut = True
+                return None
         elif not self._has_room(span):
             self.cut = True
             return None

@@ -1,6 +1,7 @@
 """The function calls of one trace, with their attempts and values."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from .answers import Attempt, CallStep, SlotPreview, Value
@@ -9,6 +10,9 @@ from .span import Call, Grouping, Slot, SlotName, Span, path_of
 PREVIEW_CHARACTERS = 120
 MAX_ATTEMPTS_WITH_VALUES = 100
 MAX_MESSAGE_IDS = 100
+# A step lists no more attempts than this, and a page ends with the step that takes it past as many.
+MAX_ATTEMPTS = 5_000
+MAX_ATTEMPTS_IN_EXAMPLE = 100
 
 # Captured values, or their previews, by span ID. A stored value that is missing here has expired.
 SlotTexts = Mapping[bytes, Mapping[SlotName, str]]
@@ -57,14 +61,23 @@ class CallTree:
             return 1 if (took := self.duration_us(path)) is None else -min(took, 2**62), path
 
         keys = sorted(each for each in map(sort_key, self.runs) if after is None or each > after)
+        attempts = accumulate(len(self.runs[path]) for _, path in keys)
+        limit = min(limit, 1 + sum(count <= MAX_ATTEMPTS for count in attempts))
         return [path for _, path in keys[:limit]], keys[limit - 1] if len(keys) > limit else None
 
     def runs_of(self, paths: Iterable[str]) -> list[AttemptSpan]:
         return [run for path in paths for run in self.runs[path]]
 
-    def step(self, path: str, previews: SlotTexts) -> CallStep:
+    def listed(self, path: str, example: AttemptSpan | None = None) -> list[AttemptSpan]:
+        """Returns the attempts that an answer lists: the first, the latest ones, and any `example`."""
         runs = self.runs[path]
+        latest = len(runs) - (MAX_ATTEMPTS_IN_EXAMPLE if example else MAX_ATTEMPTS)
+        return [run for place, run in enumerate(runs) if place == 0 or place > latest or run is example]
+
+    def step(self, runs: Sequence[AttemptSpan], previews: SlotTexts) -> CallStep:
+        """Describes the call whose `listed` attempts these are."""
         span, call = runs[0]
+        path = call.path
         parent_path = None if call.parent is None else path_of(call.tree, call.parent)
         callers = self.runs.get(parent_path or "", [])
         return CallStep(
@@ -77,6 +90,7 @@ class CallTree:
             kind=call.kind,
             attempt_grouping=self.grouping(path),
             attempts=[_attempt(run, previews.get(run.span.span_id, {})) for run in runs],
+            attempts_omitted=len(self.runs[path]) - len(runs),
             duration_us=self.duration_us(path),
             parent_attempt=self._calling_attempt(span, parent_path),
             message_ids=[id_ for id_, _ in call.deliveries[:MAX_MESSAGE_IDS]] or None,

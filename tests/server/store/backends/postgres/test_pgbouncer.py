@@ -8,10 +8,10 @@ import pytest
 
 from tests.support.commands import run
 from tests.support.postgres import execute
-from tests.support.processes import free_port, running
+from tests.support.processes import eventually, free_port, running
 from tests.support.steps import send
 from tests.support.stores import listed_ids, put, uneventful
-from trailbeam_server.store import open_store
+from trailbeam_server.store import ReadControl, UnavailableError, open_store
 
 SESSION = "SELECT name, setting FROM pg_settings"
 CONFIGURATION = """
@@ -73,3 +73,21 @@ def test_our_settings_hold_although_another_program_changed_the_session(pooled_u
         with store.read(["default"]) as reader:
             settings = [reader.connection.exec_driver_sql(f"SHOW {name}").scalar() for name in names]
     assert settings == ["repeatable read", "on", "20s", "on"]
+
+
+def test_cancelled_read_gives_the_session_back(pooled_url, own_cluster):
+    sleeping, control = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'", ReadControl()
+
+    def read():
+        with store.read(["default"], control=control) as reader:
+            reader.connection.exec_driver_sql("SET LOCAL statement_timeout = 0; SELECT pg_sleep(60)")
+
+    with open_store(pooled_url) as store, ThreadPoolExecutor(1) as threads:
+        reading = threads.submit(read)
+        eventually(lambda: execute(own_cluster.url, sleeping))
+        control.cancel()
+        with pytest.raises(UnavailableError, match="cancelled"):
+            reading.result(timeout=30)
+        put(store, send(0))
+        with store.read(["default"]) as reader:
+            assert listed_ids(reader) == ["m-1"]

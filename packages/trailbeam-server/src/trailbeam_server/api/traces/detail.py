@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from itertools import accumulate, chain, islice
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import asdict
@@ -56,6 +56,7 @@ MAX_WINDOW_S = 7 * 86_400
 MAX_SPANS_BYTES = 64 * 2**20
 MAX_LOGS_BYTES = 4 * 2**20
 _BYTES_PER_ENCODING = 256 * 1024
+_PLACEHOLDER = b"\0"  # JSON has this byte only in escaped form
 
 
 class _OpenTrace(NamedTuple):
@@ -89,25 +90,33 @@ def trace(caller: Caller, params: TraceParams) -> Trace:
         by_id = store.spans(trace_id)
         messages, more = store.messages(trace_id, by_id.values())
         logs = store.logs(trace_id, by_id.values()).count()
-        spans, count = _encoded_spans(store, by_id, params.offset)
+        spans, count = _encoded_spans(caller, store, by_id, params.offset)
     end = params.offset + count
-    return Trace(
+    around = Trace(
         **asdict(summary),
-        spans=spans,
+        spans=cast(Any, msgspec.Raw(_PLACEHOLDER)),
         next_offset=end if end < len(by_id) else None,
         messages=messages,
         messages_truncated=more,
         log_count=logs,
     )
+    # The rest is written around the spans, because encoding them into it would copy up to 64 MiB.
+    before, after = msgspec.json.encode(around).split(_PLACEHOLDER)
+    spans[:0] = before
+    spans += after
+    return cast(Trace, msgspec.Raw(spans))
 
 
-def _encoded_spans(store: TeamTraces, by_id: Mapping[bytes, Span], offset: int) -> tuple[Any, int]:
+def _encoded_spans(
+    caller: Caller, store: TeamTraces, by_id: Mapping[bytes, Span], offset: int
+) -> tuple[bytearray, int]:
     """Returns the spans that fit in one answer, and their number.
 
     They are encoded a few at a time, because as objects they take several times the memory of their JSON.
     """
     encoded, count = bytearray(b"["), 0
     for some in _batches(islice(spans_of(by_id), offset, None), by_id):
+        caller.control.check()
         links = [link for span in some for link in span.links]
         stored = store.stored(bytes.fromhex(link.trace_id) for link in links)
         for link in links:
@@ -117,7 +126,7 @@ def _encoded_spans(store: TeamTraces, by_id: Mapping[bytes, Span], offset: int) 
         if len(encoded) > MAX_SPANS_BYTES:
             break
     encoded += b"]"
-    return msgspec.Raw(encoded), count
+    return encoded, count
 
 
 def _batches(spans: Iterator[TraceSpan], by_id: Mapping[bytes, Span]) -> Iterator[list[TraceSpan]]:
@@ -142,10 +151,11 @@ def trace_steps(caller: Caller, params: StepsParams) -> StepPage:
         paths, last = tree.page(
             by_duration, params.cursor and (params.cursor[0], params.cursor[2]), params.limit
         )
-        previews = store.previews(trace_id, tree.runs_of(paths))
+        listed = [tree.listed(path) for path in paths]
+        previews = store.previews(trace_id, chain(*listed))
     cursor = cursor_text(last and (last[0], params.steps_sort.encode(), last[1]))
     return StepPage(
-        **asdict(summary), steps=[tree.step(path, previews) for path in paths], next_cursor=cursor
+        **asdict(summary), steps=[tree.step(runs, previews) for runs in listed], next_cursor=cursor
     )
 
 
@@ -216,27 +226,29 @@ def function_examples(caller: Caller, params: ExamplesParams) -> Examples:
             link = function_link(params.name, status)
             found = [(*each, team) for team in stores for each in stores[team].linked(link, params.limit)]
             for _, trace_id, team in sorted(found, reverse=True)[: params.limit]:
-                examples += _example(stores[team], trace_id, status, params)
+                if example := _example(stores[team], trace_id, status, params):
+                    examples.append(example)
     return Examples(params.name, sorted(examples, key=lambda example: example.time, reverse=True))
 
 
-def _example(store: TeamTraces, trace_id: bytes, status: EndStatus, params: ExamplesParams) -> list[Example]:
+def _example(store: TeamTraces, trace_id: bytes, status: EndStatus, params: ExamplesParams) -> Example | None:
     tree = CallTree(store.spans(trace_id))
     runs = [
         run for run in tree.runs_of(tree.runs) if (run.span.name, run.span.status) == (params.name, status)
     ]
-    return [
-        Example(
-            trace_id=trace_id.hex(),
-            team=store.team,
-            status=status,
-            attempt=run.call.attempt,
-            time=iso(run.span.start),
-            step=tree.step(run.call.path, store.previews(trace_id, tree.runs[run.call.path])),
-            values=values_of([run], store.values(trace_id, [run])) if params.include else None,
-        )
-        for run in sorted(runs, key=lambda run: run.span.start)[-1:]
-    ]
+    if not runs:
+        return None
+    run = max(reversed(runs), key=lambda run: run.span.start)
+    listed = tree.listed(run.call.path, run)
+    return Example(
+        trace_id=trace_id.hex(),
+        team=store.team,
+        status=status,
+        attempt=run.call.attempt,
+        time=iso(run.span.start),
+        step=tree.step(listed, store.previews(trace_id, listed)),
+        values=values_of([run], store.values(trace_id, [run])) if params.include else None,
+    )
 
 
 def link_traces(timeline: Timeline, steps: list[Step], reader: Reader, team: str) -> None:

@@ -36,7 +36,7 @@ from .stores import DEFAULT_DB, Db, opened
 T = TypeVar("T")
 
 DEFAULT_PORT = 4318
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def _flag(name: str, metavar: str, meaning: str) -> Any:
@@ -167,9 +167,13 @@ def _check_tls(cert: Path | None, key: Path | None) -> None:
 
 
 def _share_freed_memory() -> None:
-    """Makes all threads allocate from one heap. glibc would keep what a thread frees for it alone."""
+    """Makes glibc reuse freed memory, or give it back.
+
+    It would keep a heap for each thread, and after the first large answer put buffers of up to 32 MiB there.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 2**20), (_M_TRIM_THRESHOLD, 8 * 2**20)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
-from sqlalchemy import Connection, Engine, QueuePool, Row, Select, Table, create_engine, exc
+from sqlalchemy import Connection, Engine, QueuePool, Row, Select, Table, create_engine, event, exc
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
@@ -133,6 +133,18 @@ def _driver(connection: Connection) -> sqlite3.Connection:
     return cast(sqlite3.Connection, connection.connection.driver_connection)
 
 
+def _statement_deadline(connection: Connection) -> Callable[[], bool]:
+    """Returns a function that says whether the connection's latest statement has run for too long."""
+    began = time.monotonic()
+
+    @event.listens_for(connection, "before_cursor_execute")
+    def restart(*_: object) -> None:
+        nonlocal began
+        began = time.monotonic()
+
+    return lambda: time.monotonic() > began + READ_DEADLINE_S
+
+
 @contextmanager
 def _translate_errors() -> Iterator[None]:
     """Turns lock timeouts and transient SQLite errors into the store's own exceptions."""
@@ -230,14 +242,12 @@ class Sqlite:
 
     @contextmanager
     def reading(self, control: ReadControl | None = None) -> Iterator[Connection]:
-        deadline = time.monotonic() + READ_DEADLINE_S
-        # Without a control, the deadline stops only a long statement, and not a long series of short ones.
-        must_stop = control.must_stop if control else lambda: time.monotonic() > deadline
         with (
             _translate_errors(),
             self._readers.connect() as connection,
             control.watching(connection) if control else nullcontext(),
         ):
+            must_stop = control.must_stop if control else _statement_deadline(connection)
             _driver(connection).set_progress_handler(must_stop, 500_000)
             connection.exec_driver_sql("BEGIN")
             yield connection

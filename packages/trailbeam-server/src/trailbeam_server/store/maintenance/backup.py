@@ -10,6 +10,8 @@ from ..backends.sqlite import is_fresh
 from ..errors import StoreError
 
 _SQLITE_SUFFIXES = "", "-wal", "-shm", "-journal"
+# Older versions of SQLite take a damaged length for a value that is too big.
+_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_TOOBIG
 
 
 def back_up(source: Path, target: Path, overwrite: bool = False) -> int:
@@ -34,7 +36,9 @@ def back_up(source: Path, target: Path, overwrite: bool = False) -> int:
     except OSError as error:
         raise StoreError(f"cannot back up {source} to {target}: {error.strerror}") from error
     except sqlite3.Error as error:
-        raise StoreError(f"cannot back up {source} to {target}: {error}") from error
+        damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+        cause = f"the store is damaged ({error})" if damaged else error
+        raise StoreError(f"cannot back up {source} to {target}: {cause}") from error
     return messages
 
 

@@ -23,6 +23,7 @@ from ..publishes.erasing import rebuild_publish_links
 from ..queries.snapshot import decode_status
 from ..receipts.rows import link_rows
 from ..traces.erasing import rebuild_traces
+from ..traces.redacting import redact_traces
 from .erasing import MAX_ROWS, AnyRow, rows_for_one_transaction, steps_in
 
 
@@ -88,6 +89,7 @@ def rebuild(tx: Transaction) -> Rebuilt:
         replay = _Replay(tx, horizon_s)
         _recount_waiting(tx, team)
         _replay_statuses(tx, replay, team, now)
+        redact_traces(tx, team)
         rebuild_traces(tx, team)
         rebuild_publish_links(tx, team)
         _relink_receipts(tx, team)

@@ -27,6 +27,7 @@ from ..schema import long_deliveries, long_steps
 _STEPS_PER_UPDATE = 40
 # A read takes no more of one message's steps, which keeps the server under 400 MB.
 MAX_READ_STEPS = 125_000
+LATEST_DELIVERIES = 20
 _MEMORY_PER_STEP = 4096  # with its part of an answer
 # A message's steps repeat these, and sharing them saves a third of the memory.
 _MIN_STEPS_TO_SHARE = 1000
@@ -51,6 +52,7 @@ _one_other = _its_deliveries.where(
 ).limit(1)
 _PREVIOUS = _one_other.where(_deliveries.rank < bindparam("rank")).order_by(_deliveries.rank.desc())
 _FOLLOWING = _one_other.where(_deliveries.rank > bindparam("rank")).order_by(_deliveries.rank)
+_LATEST = _its_deliveries.where(_deliveries.queue == bindparam("queue")).order_by(_deliveries.rank.desc())
 
 
 def long_steps_of(
@@ -78,6 +80,17 @@ def read_steps(
     if row.step_count <= MAX_INLINE_STEPS:
         return unpack_steps(row.body)[part.start : part.stop]
     return long_steps_of(connection, row.team, row.message_id, range(row.step_count)[part.start : part.stop])
+
+
+def latest_deliveries(
+    connection: Connection, team: str, message_id: str, route: Sequence[str]
+) -> list[Delivery]:
+    """Returns the last few deliveries of a long message on these queues, in order. They are condensed."""
+    found: list[Delivery] = []
+    for queue in reversed(route):
+        values = {"team": team, "message_id": message_id, "queue": queue}
+        found += map(_delivery, connection.scalars(_LATEST.limit(LATEST_DELIVERIES - len(found)), values))
+    return found[::-1]
 
 
 class LongMessage:

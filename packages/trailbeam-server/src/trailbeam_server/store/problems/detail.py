@@ -12,13 +12,14 @@ from trailbeam_server.lists.query import MessageQuery
 from trailbeam_server.problems.answers import FailedCallTree, Problem, ProblemDetail, ProblemPoint
 from trailbeam_server.problems.tags import common_tags
 from trailbeam_server.timeline.findings import problem_id
-from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.response.summary import Summary
 
 from ..database import rows_for
 from ..messages.counters import BUCKET_WIDTHS_S
-from ..messages.long_messages import read_steps
+from ..messages.long_messages import latest_deliveries
+from ..packing import MAX_INLINE_STEPS, unpack_steps
 from ..queries.lists import list_messages
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
 from ..traces.reader import TeamTraces
@@ -108,7 +109,7 @@ def _failed_call_tree(
     failures = [
         (step.time, step.handle, row.message_id)
         for row in rows_for(snapshot.connection, MESSAGES_BY_ID, ids, team=problem.team)
-        for step in read_steps(snapshot.connection, row)
+        for step in _latest_steps(snapshot, row, problem.queue)
         if step.handle
         and step.outcome not in (None, "success")
         and (step.queue, step.error_type) == (problem.queue, problem.error_type)
@@ -118,3 +119,11 @@ def _failed_call_tree(
         for trace_id, path in trees.get(handle, ()):
             return FailedCallTree(message_id, trace_id.hex(), path)
     return None
+
+
+def _latest_steps(snapshot: Snapshot, row: Any, queue: str) -> list[Step]:
+    """Returns the steps of a row of `messages`, or of a long one only its latest deliveries on this queue."""
+    if row.step_count <= MAX_INLINE_STEPS:
+        return unpack_steps(row.body)
+    deliveries = latest_deliveries(snapshot.connection, row.team, row.message_id, [queue])
+    return [step for delivery in deliveries for step in delivery.steps]

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, Iterable
 
 from msgspec import msgpack
-from sqlalchemy import Connection, asc, bindparam, desc, func, literal, select, tuple_
+from sqlalchemy import Connection, Executable, asc, bindparam, desc, func, literal, select, tuple_
 
 from trailbeam_server.traces.span import Log, Span
 
@@ -16,10 +16,12 @@ from .rows import KEYS, TEAM
 _c = trace_logs.c
 _OF_TRACES = _c.team == TEAM, _c.trace_id.in_(KEYS)
 _KEYS = select(_c.time, _c.log_id, _c.trace_id, _c.span_id).where(*_OF_TRACES)
-_WITHIN = select(_c.log_id, _c.body).where(
-    *_OF_TRACES, _c.time.between(bindparam("since"), bindparam("until"))
+_MOVED = select(_c.log_id, _c.body).where(
+    *_OF_TRACES,
+    _c.time.between(bindparam("since"), bindparam("until")),
+    _c.log_id.in_(bindparam("log_ids", expanding=True)),
 )
-_decode_log = msgpack.Decoder(Log).decode
+decode_log = msgpack.Decoder(Log).decode
 
 
 def moved_logs(connection: Connection, team: str, spans: Iterable[Span]) -> list[tuple[int, int, bytes]]:
@@ -62,17 +64,18 @@ class TraceLogs:
         if after:
             last = tuple_(*(literal(each, _c.time.type) for each in after))
             query = query.where(follows(tuple_(_c.time, _c.log_id), last))
-        query = query.order_by(direction(_c.time), direction(_c.log_id))
-        rows = []
-        with self._connection.execute(query.limit(limit)) as found:
-            for log_id, body in found:
-                reserve_memory(self._connection, 2 * len(body))
-                rows.append((log_id, body))
+        logs = self._read(query.order_by(direction(_c.time), direction(_c.log_id)).limit(limit))
         left = (each for each in self._moved if not after or follows(each[:2], after))
         if moved := sorted(left, reverse=newest_first)[:limit]:
-            _, log_ids, original = map(set, zip(*moved, strict=True))
-            period = {"since": min(moved)[0], "until": max(moved)[0]}
-            within = rows_for(self._connection, _WITHIN, list(original), team=self._team, **period)
-            rows += [(row.log_id, row.body) for row in within if row.log_id in log_ids]
-        logs = [(log_id, _decode_log(body)) for log_id, body in rows]
+            times, log_ids, originals = zip(*moved, strict=True)
+            period = {"since": min(times), "until": max(times)}
+            logs += self._read(_MOVED, team=self._team, keys=sorted({*originals}), log_ids=log_ids, **period)
         return sorted(logs, key=lambda each: (each[1].time, each[0]), reverse=newest_first)[:limit]
+
+    def _read(self, query: Executable, **values: object) -> list[tuple[int, Log]]:
+        logs = []
+        with self._connection.execute(query, values) as found:
+            for log_id, body in found:
+                reserve_memory(self._connection, 2 * len(body))
+                logs.append((log_id, decode_log(body)))
+        return logs

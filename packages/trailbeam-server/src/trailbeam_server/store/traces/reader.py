@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from msgspec import msgpack
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from trailbeam_server.timeline.model.times import LATEST, SECOND
 from trailbeam_server.timeline.rules.links import trace_link
@@ -24,9 +24,9 @@ from ..messages.long_messages import read_steps
 from ..packing import id_of
 from ..queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, StoredMessageLookup, decode_status
 from ..read_control import reserve_memory
-from ..schema import trace_links, trace_parts, trace_values, traces
+from ..schema import trace_links, trace_values, traces
 from .logs import TraceLogs
-from .rows import KEYS, TEAM, parts_of, spans_in, unpacked, unpacked_size
+from .rows import KEYS, SIZES, TEAM, draining, parts_of, spans_in, unpacked, unpacked_size
 from .scan import decode_shape, linked, listing
 
 MAX_MESSAGES = 500
@@ -41,9 +41,6 @@ LINKS = select(trace_links).where(trace_links.c.team == TEAM, trace_links.c.link
 _BY_ID = traces.c.team == TEAM, traces.c.trace_id.in_(KEYS)
 STORED = select(traces.c.trace_id).where(*_BY_ID)
 _SUMMARIES = listing("head").add_columns(traces.c.shape, traces.c.last_seen).where(*_BY_ID)
-_STORED_BYTES = select(func.sum(func.length(trace_parts.c.body))).where(
-    trace_parts.c.team == TEAM, trace_parts.c.trace_id == bindparam("trace")
-)
 _OF_SPANS = (
     trace_values.c.team == TEAM,
     trace_values.c.trace_id == bindparam("trace"),
@@ -85,11 +82,10 @@ class TeamTraces:
 
     def spans(self, trace_id: bytes) -> Mapping[bytes, Span]:
         # Its compressed size is known without reading it, and its whole size only afterwards.
-        stored = self._connection.scalar(_STORED_BYTES, {"team": self.team, "trace": trace_id})
-        reserve_memory(self._connection, stored or 0)
+        reserve_memory(self._connection, sum(size for _, size in self._rows(SIZES, [trace_id])))
         parts = parts_of(self._connection, self.team, [trace_id])[trace_id]
         reserve_memory(self._connection, _EXPANSION * sum(unpacked_size(part.body) for part in parts))
-        return attached(spans_in(parts.pop(0) for _ in range(len(parts))))
+        return attached(spans_in(draining(parts)))
 
     def previews(self, trace_id: bytes, runs: Iterable[AttemptSpan]) -> SlotTexts:
         rows = self._rows(_PREVIEWS, with_values(runs), trace=trace_id)

@@ -1,17 +1,17 @@
 """Converts a trace to table rows, and reads its spans back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import lz4.block
-from msgspec import msgpack
-from sqlalchemy import Connection, bindparam, select
+from msgspec import msgpack, structs
+from sqlalchemy import Connection, bindparam, func, select
 
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.traces.links import Link
 from trailbeam_server.traces.outline import ABANDONED_AFTER, Outline
-from trailbeam_server.traces.span import Span
+from trailbeam_server.traces.span import Origin, Span
 
 from ..database import locking, rows_for
 from ..packing import encode, id_of
@@ -19,6 +19,9 @@ from ..schema import trace_parts, traces
 
 # A longer trace is also indexed by its end, so that a time range finds its later spans.
 MAX_SHORT_DURATION = 60 * SECOND
+# Traces are fetched in groups of about this many stored bytes.
+_BYTES_PER_FETCH = 4 * 2**20
+_MIN_SPANS_TO_SHARE = 100
 
 LinkRow = tuple[str, int, int, bytes, str]
 
@@ -28,6 +31,11 @@ LOCKING = locking(traces.c.trace_id, traces.c.first_seen, traces.c.last_seen, tr
 OF_TRACES = trace_parts.c.team == TEAM, trace_parts.c.trace_id.in_(KEYS)
 _PARTS = select(trace_parts.c.trace_id, trace_parts.c.part, trace_parts.c.written, trace_parts.c.body).where(
     *OF_TRACES, trace_parts.c.part >= bindparam("first")
+)
+SIZES = (
+    select(trace_parts.c.trace_id, func.sum(func.length(trace_parts.c.body)))
+    .where(*OF_TRACES)
+    .group_by(trace_parts.c.trace_id)
 )
 _decode_spans = msgpack.Decoder(list[Span]).decode
 
@@ -53,7 +61,12 @@ class Part(NamedTuple):
     body: bytes
 
     def spans(self) -> list[Span]:
-        return _decode_spans(unpacked(self.body))
+        spans = _decode_spans(unpacked(self.body))
+        # Each span was stored with a copy of its resource, which can be most of its size.
+        shared: dict[Origin, Origin] = {}
+        for span in spans if len(spans) >= _MIN_SPANS_TO_SHARE else ():
+            structs.force_setattr(span, "origin", shared.setdefault(span.origin, span.origin))
+        return spans
 
 
 def parts_of(
@@ -64,6 +77,29 @@ def parts_of(
     for trace_id, _, written, body in sorted(map(tuple, rows)):
         parts[trace_id].append(Part(written, body))
     return parts
+
+
+def each_trace(
+    connection: Connection, team: str, trace_ids: Sequence[bytes]
+) -> Iterator[tuple[bytes, Iterator[Part]]]:
+    """Yields the ID and parts of each stored trace. It holds few at once, since each may be 64 MiB."""
+    groups: list[list[bytes]] = []
+    room = 0
+    for trace_id, size in sorted(map(tuple, rows_for(connection, SIZES, trace_ids, team=team))):
+        if size > room:
+            groups.append([])
+            room = _BYTES_PER_FETCH
+        groups[-1].append(trace_id)
+        room -= size
+    for group in groups:
+        for trace_id, parts in parts_of(connection, team, group).items():
+            yield trace_id, draining(parts)
+
+
+def draining(parts: list[Part]) -> Iterator[Part]:
+    """Empties the list as it goes, so that each part is freed once it is decoded."""
+    while parts:
+        yield parts.pop(0)
 
 
 def spans_in(parts: Iterable[Part]) -> dict[bytes, Span]:

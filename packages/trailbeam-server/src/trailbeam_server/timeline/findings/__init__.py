@@ -7,8 +7,9 @@ from .answer import answer_of
 from .definition import Finding, Message
 from .detect import candidate_codes, causes_of, finding_codes, suggests_trouble
 from .digests import digest_of, insert_delivery, remove_delivery
-from .explain import findings_of
+from .explain import Explained, findings_of
 from .failed_deliveries import REDELIVERED
+from .from_digest import findings_from_digest
 from .groups import BlockedGroup, blocked_group
 from .membership import (
     cause_by_status,
@@ -35,6 +36,7 @@ __all__ = [
     "RULES_REVISION",
     "BlockedGroup",
     "Cause",
+    "Explained",
     "Finding",
     "Message",
     "Related",
@@ -47,6 +49,7 @@ __all__ = [
     "causes_of",
     "digest_of",
     "finding_codes",
+    "findings_from_digest",
     "findings_of",
     "fixed_cause",
     "insert_delivery",

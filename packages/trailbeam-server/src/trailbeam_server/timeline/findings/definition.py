@@ -133,7 +133,7 @@ class FindingInput(Message):
 
     def uncondensed(self, number: int) -> Delivery:
         """Returns a delivery with every one of its steps."""
-        return self.history.deliveries[number - 1]
+        return self.history.delivery(number)
 
     def inferred(self, type_: str) -> list[Inference]:
         return [inference for inference in self.history.inferences if inference.type == type_]

@@ -1,7 +1,7 @@
 """All the direct edges between a message's steps, without listing them: n steps can have n² / 2."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..model.step import Step
@@ -28,15 +28,15 @@ class EdgeSet(NamedTuple):
     later: list[tuple[int, int]]  # (count, step), sorted: the step has an edge from all of `earlier[:count]`
 
 
-def intervals_of(steps: Sequence[Step]) -> list[Intervals]:
-    """Returns where each step lies on each scale."""
+def intervals_of(steps: Sequence[Step]) -> Callable[[int], Intervals]:
+    """Returns a function that works out where the step at an index lies on each scale."""
     offsets = offsets_of(steps)
-    found = list(map(own_intervals, steps, offsets))
     sends = [index for index, step in enumerate(steps) if step.kind == "send"]
-    for place in _before_all_others([found[index] for index in sends]):
+    of_sends = {index: own_intervals(steps[index], offsets[index]) for index in sends}
+    for place in _before_all_others(list(of_sends.values())):
         index = sends[place]
-        found[index]["sqs_timestamps"] = first_send_interval(steps[index], offsets[index])
-    return found
+        of_sends[index]["sqs_timestamps"] = first_send_interval(steps[index], offsets[index])
+    return lambda index: of_sends.get(index) or own_intervals(steps[index], offsets[index])
 
 
 def _before_all_others(sends: list[Intervals]) -> Iterator[int]:
@@ -52,26 +52,28 @@ def _before_all_others(sends: list[Intervals]) -> Iterator[int]:
     return (index for index, others in enumerate(before) if others == everyone)
 
 
-def edge_sets_of(steps: Sequence[Intervals]) -> list[EdgeSet]:
+def edge_sets_of(steps: Iterable[Intervals]) -> list[EdgeSet]:
     """Returns sets that hold each edge of `sources_between` once for each of its sources."""
-    return [edge_set for source in SOURCES for edge_set in _sets_of_source(source, steps)]
-
-
-def _sets_of_source(source: Source, steps: Sequence[Intervals]) -> Iterator[EdgeSet]:
-    ends: dict[str, Points] = {}
-    starts: dict[str, Points] = {}
+    ends: dict[Source, dict[str, Points]] = {source: {} for source in SOURCES}
+    starts: dict[Source, dict[str, Points]] = {source: {} for source in SOURCES}
+    clocks = []
     for index, intervals in enumerate(steps):
-        if source in intervals:
-            scale, start, end, _ = intervals[source]
+        clocks.append(intervals["clock"])
+        for source, (scale, start, end, _) in intervals.items():
             if end is not None:
-                ends.setdefault(scale, []).append((end, index))
+                ends[source].setdefault(scale, []).append((end, index))
             if start is not None:
-                starts.setdefault(scale, []).append((start, index))
-    for scale, points in ends.items():
-        if source == "clock":
-            yield from _clock_sets([intervals["clock"] for intervals in steps], points, starts.get(scale, []))
-        elif scale in starts:
-            yield from _edge_set(source, points, starts[scale])
+                starts[source].setdefault(scale, []).append((start, index))
+    found = []
+    for source in SOURCES:
+        # Popped, so that each source's points are freed before the next one's sets are built.
+        its_starts = starts.pop(source)
+        for scale, points in ends.pop(source).items():
+            if source == "clock":
+                found += _clock_sets(clocks, points, its_starts.get(scale, []))
+            elif scale in its_starts:
+                found += _edge_set(source, points, its_starts[scale])
+    return found
 
 
 def _edge_set(source: Source, ends: Points, starts: Points) -> list[EdgeSet]:

@@ -5,6 +5,7 @@ the first n `earlier` steps of an edge set. It follows the nth step and the pref
 one edge from it to a later step replaces n direct edges.
 """
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +32,7 @@ def acyclic_graph(steps: int, edge_sets: Sequence[EdgeSet]) -> AcyclicGraph:
     return _build(steps, edge_sets, components)
 
 
-def _build(steps: int, edge_sets: Sequence[EdgeSet], components: list[int] | None) -> AcyclicGraph:
+def _build(steps: int, edge_sets: Sequence[EdgeSet], components: Sequence[int] | None) -> AcyclicGraph:
     """Builds the graph. Given `components`, it leaves out the edges within each component.
 
     A step on a cycle then follows a detour: a second chain of prefix vertices that skips its own
@@ -75,11 +76,12 @@ def _add_prefix(graph: Graph, shorter: int | None, step: int) -> int:
     return prefix
 
 
-def _components(graph: Graph) -> list[int]:
+def _components(graph: Graph) -> Sequence[int]:
     """Labels each vertex with its strongly connected component (Tarjan's algorithm, without recursion)."""
     size = len(graph)
-    components, found_at, lowest, tried = [-1] * size, [0] * size, [0] * size, [0] * size
-    stack: list[int] = []
+    # Arrays take a fifth of the memory of lists.
+    components, found_at, lowest, tried = (array("i", [start]) * size for start in (-1, 0, 0, 0))
+    stack = array("i")
     found = 0
     for root in range(size):
         path = [] if found_at[root] else [root]

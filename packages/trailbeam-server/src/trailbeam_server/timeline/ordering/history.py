@@ -1,6 +1,6 @@
 """One message's ordered steps, its deliveries, and the events inferred between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Literal
 
@@ -43,23 +43,33 @@ class Inference(Struct, gc=False):
 
 
 class OrderedHistory:
-    """What findings and responses are built from. `records` holds each of the message's records once."""
+    """What findings and responses are built from. `records` holds each of the message's records once.
+
+    It may leave out the first deliveries, if `skipped` counts them. `checkpoint` is as for `order_of`.
+    """
 
     def __init__(
-        self, message_id: str, records: Sequence[Step], digest: Digest, context: ReadContext
+        self,
+        message_id: str,
+        records: Sequence[Step],
+        digest: Digest,
+        context: ReadContext,
+        skipped: int = 0,
+        checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
+        self.skipped = skipped
         self.message_id = message_id
         self.records = records
         self.context = context
         self.digest = digest
         self.state = state_of(self.digest, context)
-        self.order = order_of(records)
+        self.order = order_of(records, checkpoint)
         self.steps = self.order.steps  # in display order, without `handling` records
         self.sends = [step for step in self.steps if step.kind == "send"]
-        self.deliveries = numbered_deliveries(records, self.digest)  # number n is at index n - 1
+        self.deliveries = numbered_deliveries(records, self.digest)
         self._positions = {(step.trace_id, step.span_id): place for place, step in enumerate(self.steps)}
         self._numbers: dict[bytes | None, int] = {
-            delivery.handle: number for number, delivery in enumerate(self.deliveries, 1)
+            delivery.handle: number for number, delivery in enumerate(self.deliveries, skipped + 1)
         }
         self.inferences = list(self._infer())
         observed = (step for step in records if step.kind == "observed") if digest.observed else ()
@@ -88,13 +98,16 @@ class OrderedHistory:
         """Returns the sources of the direct edge from `a` to `b`. A conflict has none."""
         return self.order.sources(self.position(a), self.position(b)) if self.proven_before(a, b) else []
 
+    def delivery(self, number: int) -> Delivery:
+        return self.deliveries[number - self.skipped - 1]
+
     def delivery_number(self, step: Step) -> int | None:
         return None if step.kind == "send" else self._numbers.get(step.handle)
 
     def pairs(self) -> Iterator[tuple[int, Delivery, Delivery | None]]:
         """Yields each delivery's number, the delivery, and the next one."""
         for index, (delivery, following) in enumerate(zip_longest(self.deliveries, self.deliveries[1:])):
-            yield index + 1, delivery, following
+            yield self.skipped + index + 1, delivery, following
 
     def delete_status(self, delete: Step) -> DeleteStatus:
         if delete.result != "ok":
@@ -102,7 +115,7 @@ class OrderedHistory:
         number = self.delivery_number(delete)
         if number is None:
             return "unmatched"
-        return "superseded" if number < len(self.deliveries) else "final"
+        return "superseded" if number < self.skipped + len(self.deliveries) else "final"
 
     def last_change(self, delivery: Delivery, following: Delivery | None) -> Step | None:
         """Returns the last accepted visibility change, ignoring any that came after the next receive."""
@@ -132,7 +145,11 @@ class OrderedHistory:
         previous, counted = None, 0
         queue = self.digest.source_queue
         since = min(map(began, self.sends), default=None)
-        for number, delivery in enumerate(self.deliveries, 1):
+        if self.skipped:
+            # Nothing can be said about the time before the first delivery that is given.
+            first = self.deliveries[0].receive
+            queue, counted = first.queue, first.receive_count or self.skipped
+        for number, delivery in enumerate(self.deliveries, self.skipped + 1):
             receive = delivery.receive
             between = number - 1 or None, number, since, receive.end
             if previous is not None:
@@ -146,7 +163,7 @@ class OrderedHistory:
             counted = counts[-1] if counts else counted + 1
         if previous is None:
             return
-        last, outcome = len(self.deliveries), previous.lambda_outcome
+        last, outcome = self.skipped + len(self.deliveries), previous.lambda_outcome
         if outcome is not None and self.state == "deleted_inferred":
             yield Inference("deleted_by_lambda", last, None, outcome.end, None)
         elif outcome is None and previous.receive.via_lambda and time_is_up(previous.receive, self.context):

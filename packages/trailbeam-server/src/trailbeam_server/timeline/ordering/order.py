@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from ..model.step import Step, by_end
 from .clocks import ClockOffset
-from .edge_sets import EdgeSet, edge_sets_of, intervals_of
+from .edge_sets import edge_sets_of, intervals_of
 from .graph import Graph, acyclic_graph
-from .sources import Intervals, Source, own_intervals, sources_between
+from .sources import Intervals, Source, sources_between
 
 # Above this many steps, only the transitive reduction and this many conflicts are listed.
 MAX_LISTED = 200
@@ -66,21 +66,30 @@ class Order(Struct):
         return [(a, b) for a, b in pairs if self.proven_before(a, b) and self.sources(a, b)]
 
 
-def order_of(records: Iterable[Step]) -> Order:
-    """Orders the steps of one message. `handling` records and observed steps are left out."""
+def order_of(records: Iterable[Step], checkpoint: Callable[[], None] = lambda: None) -> Order:
+    """Orders the steps of one message. `handling` records and observed steps are left out.
+
+    `checkpoint` is called again and again, and may raise to stop the work.
+    """
     steps = sorted((step for step in records if step.kind not in ("handling", "observed")), key=by_end)
-    intervals, edge_sets = _intervals_and_edges(steps)
+    intervals = intervals_of(steps)
+    if len(steps) <= MAX_KEPT_INTERVALS:
+        intervals = list(map(intervals, range(len(steps)))).__getitem__
+    edge_sets = edge_sets_of(map(intervals, range(len(steps))))
+    checkpoint()
     graph, edges_by_source, removed = acyclic_graph(len(steps), edge_sets)
     del edge_sets
     shown, earlier, after, sizes = [], [], [], []
     total = 0
     for index, proven, nearest in _walk(graph, len(steps)):
+        checkpoint()
         shown.append(index)
         floor = (proven ^ (proven + 1)).bit_length() - 1
         earlier.append((floor, _compact(proven >> floor)))
         sizes.append(nearest.bit_count())
         total += sizes[-1]
         after.append(_highest_bits(nearest, sizes[-1] if total <= MAX_REDUCED_EDGES else NEAREST))
+    del graph
     if total > MAX_REDUCED_EDGES:
         after = [direct[-NEAREST:] for direct in after]
     return Order(
@@ -92,19 +101,6 @@ def order_of(records: Iterable[Step]) -> Order:
         groups=_groups([floor for floor, _ in earlier]),
         conflicts=_conflicts(shown, removed),
         edges_by_source=edges_by_source,
-    )
-
-
-def _intervals_and_edges(steps: list[Step]) -> tuple[Callable[[int], Intervals], list[EdgeSet]]:
-    """Returns a function that gives the intervals of the step at an index, and the edges between them."""
-    every = intervals_of(steps)
-    if len(steps) <= MAX_KEPT_INTERVALS:
-        return every.__getitem__, edge_sets_of(every)
-    offsets = [each["clock"].offset for each in every]
-    # A send's intervals depend on the other sends.
-    of_sends = {index: every[index] for index, step in enumerate(steps) if step.kind == "send"}
-    return lambda index: of_sends.get(index) or own_intervals(steps[index], offsets[index]), edge_sets_of(
-        every
     )
 
 

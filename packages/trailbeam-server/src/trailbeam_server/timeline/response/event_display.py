@@ -73,7 +73,7 @@ class EventWording:
             return tone
         if number is None or self._work_undone:
             return "plain"
-        delivery = self._history.deliveries[number - 1]
+        delivery = self._history.delivery(number)
         on_source = delivery.receive.queue == self._history.digest.source_queue
         return "good" if on_source and delivery.succeeded else "plain"
 
@@ -91,7 +91,7 @@ class EventWording:
         if step.kind == "delete":
             if doubt := _DOUBTFUL_DELETES.get(self._history.delete_status(step)):
                 return doubt, "warn"
-            if delivery and skipped_handling(self._history.deliveries[delivery - 1]):
+            if delivery and skipped_handling(self._history.delivery(delivery)):
                 return "Deleted, with no handling block opened for it", "warn"
             return "Deleted", "good"
         if step.visibility_timeout_s is None:
@@ -178,7 +178,7 @@ def _inference_label(history: OrderedHistory, inference: Inference) -> tuple[str
             noun = "delivery" if inference.count == 1 else "deliveries"
             return f"{inference.count:,} unrecorded {noun}", "warn"
         case "moved_to_dead_letter_queue":
-            queue = history.deliveries[(inference.before_delivery or 0) - 1].receive.queue
+            queue = history.delivery(inference.before_delivery or 0).receive.queue
             return f"Moved to the dead-letter queue {queue}", "bad"
         case "deleted_by_lambda":
             return "Deleted by Lambda", "good"

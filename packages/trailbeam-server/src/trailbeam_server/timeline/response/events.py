@@ -285,7 +285,7 @@ def _inferred_event(
         across_clocks=inference.across_clocks,
     )
     if inference.type == "moved_to_dead_letter_queue" and inference.before_delivery:
-        move = moves[history.deliveries[inference.before_delivery - 1].receive.queue]
+        move = moves[history.delivery(inference.before_delivery).receive.queue]
         event.source, event.from_, event.to = move.source, move.from_, move.to
         event.inferred = move.source == "queue_changed"
         event.display = wording.of_inference(inference, event.inferred)

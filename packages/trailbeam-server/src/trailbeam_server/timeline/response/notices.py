@@ -30,6 +30,7 @@ NoticeCode = Literal[
     "clock_skew",
     "order_abridged",
     "events_omitted",
+    "latest_steps_only",
     "records_lost",
     "server_down",
     "consumer_went_silent",

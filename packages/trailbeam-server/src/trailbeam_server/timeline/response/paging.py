@@ -1,9 +1,10 @@
 """Chooses the events that one answer holds, when a timeline has too many for one."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, groupby, pairwise, takewhile
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, takewhile
 
 from ..findings import Finding
+from ..findings.phrases import counted
 from ..ordering.history import OrderedHistory
 from .notices import Notice
 
@@ -39,12 +40,18 @@ def chosen_events(
     return sorted({*kept, *between})
 
 
-def runs_of(indexes: Iterable[int]) -> list[range]:
-    """Groups ascending indexes into ranges of consecutive ones."""
-    runs = (
-        [index for _, index in run] for _, run in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0])
+def runs_between(chosen: Sequence[int], total: int) -> list[range]:
+    """Returns the ranges of the indexes below `total` that are not chosen."""
+    return [range(a + 1, b) for a, b in pairwise([-1, *chosen, total]) if b - a > 1]
+
+
+def excerpt_notice(spans: int, deliveries: int) -> Notice:
+    return Notice(
+        "latest_steps_only",
+        f"Its {spans:,} spans are too many to order, so only its send and the main steps of its last "
+        f"{counted(deliveries, 'delivery', 'deliveries')} are given. Its status, findings and counts rest on "
+        "all of them, and `trailbeam export` gives them all.",
     )
-    return [range(run[0], run[-1] + 1) for run in runs]
 
 
 def omission_notice(given: int, total: int) -> Notice:

@@ -1,21 +1,32 @@
 """The timeline: everything that the API returns about one message."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from ..findings import Finding, Related, answer_of, digest_of, findings_of, related_to
+from ..findings import (
+    Explained,
+    Finding,
+    Related,
+    answer_of,
+    digest_of,
+    findings_from_digest,
+    findings_of,
+    related_to,
+)
 from ..model.step import Step
 from ..ordering.history import OrderedHistory
 from ..ordering.sources import Source
 from ..rules.context import ReadContext
+from ..rules.delivery import Delivery
+from ..rules.digest import Digest
 from .delivery_details import DeliveryDetail, delivery_details
 from .events import InferredEvent, StepEvent, events_of
 from .folding import Fold, folds_of, omitted_run
 from .notices import Notice, notices_of
 from .origin import Origin
-from .paging import chosen_events, omission_notice, runs_of
+from .paging import chosen_events, excerpt_notice, omission_notice, runs_between
 from .status_display import NOT_RECORDED, StatusDisplay
 from .summary import Summary, summary_of
 
@@ -65,20 +76,46 @@ class Timeline(Summary):
 
 
 def timeline_of(
-    message_id: str, steps: Sequence[Step], context: ReadContext, from_event: int | None = None
+    message_id: str,
+    steps: Sequence[Step],
+    context: ReadContext,
+    from_event: int | None = None,
+    checkpoint: Callable[[], None] = lambda: None,
 ) -> Timeline:
     """Builds a message's timeline from all its records: at least one, each once, in any order.
 
-    With `from_event`, it holds one page of events, from that number on.
+    With `from_event`, it holds one page of events, from that number on. `checkpoint` may raise to stop it.
     """
-    history = OrderedHistory(message_id, steps, digest_of(steps), context)
-    summary = summary_of(message_id, history.digest, context)
+    history = OrderedHistory(message_id, steps, digest_of(steps), context, checkpoint=checkpoint)
+    checkpoint()
+    return _timeline(history, findings_of(history), from_event)
+
+
+def excerpt_of(digest: Digest, latest: Sequence[Delivery]) -> list[Step]:
+    """Returns the steps that stand for a message too long to order, given its latest deliveries."""
+    observed = {step: None for each in digest.observed for step in (each.first, each.last)}
+    return [*digest.sends, *observed, *(step for delivery in latest for step in delivery.steps)]
+
+
+def timeline_of_excerpt(
+    message_id: str, steps: Sequence[Step], digest: Digest, context: ReadContext, spans: int
+) -> Timeline:
+    """Builds a timeline whose events are the steps from `excerpt_of`. The rest comes from the digest."""
+    given = len({step.handle for step in steps if step.kind == "receive"})
+    history = OrderedHistory(message_id, steps, digest, context, skipped=digest.deliveries - given)
+    found = _timeline(history, findings_from_digest(history), None)
+    found.notices.insert(0, excerpt_notice(spans, given))
+    found.order.edges_complete = False
+    return found
+
+
+def _timeline(history: OrderedHistory, explained: Explained, from_event: int | None) -> Timeline:
+    summary = summary_of(history.message_id, history.digest, history.context)
     order, ids, total = history.order, history.step_ids, len(history.events)
-    explained = findings_of(history)
     chosen = chosen_events(history, explained.findings, from_event)
     events = events_of(history, summary.work_status, chosen)
     given = {event.id for event in events}
-    omitted = runs_of(sorted(set(range(total)).difference(chosen))) if len(chosen) < total else []
+    omitted = runs_between(chosen, total)
     groups = [
         Group(number, len(group) > 1, members)
         for number, group in enumerate(order.groups)

@@ -32,6 +32,10 @@ class Delivery(Struct, array_like=True, gc=False):
         return self.receives[0]
 
     @property
+    def steps(self) -> list[Step]:
+        return [*self.receives, *self.deletes, *self.changes, *self.outcomes, *self.handlings]
+
+    @property
     def accepted_delete(self) -> Step | None:
         for delete in self.deletes:
             if delete.result == "ok":

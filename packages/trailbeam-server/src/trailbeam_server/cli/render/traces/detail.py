@@ -113,6 +113,8 @@ def _print_hints(console: Console, fetched: FetchedTrace) -> None:
         hints.append("No values were captured: see capture=True on @trailbeam.step.")
     elif slots and not fetched.full:
         hints.append("Values are previews: --full gives them whole.")
+    if omitted := sum(step.get("attempts_omitted", 0) for step in fetched.steps.values()):
+        hints.append(f"The values of {omitted:,} earlier attempts are left out.")
     if hints:
         console.line()
         console.paragraph(" ".join(hints), "dim")
