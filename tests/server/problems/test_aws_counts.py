@@ -87,7 +87,7 @@ def test_an_old_count_is_neither_an_alarm_nor_an_all_clear(store):
     sync(store, 100, 54)
     [problem], health = read(store, 3700)
     assert (problem.severity, problem.aws_messages, health["dlq"]) == ("info", None, "unknown")
-    assert problem.title == "Dead letters in dlq: AWS counted 54, 60 min ago"
+    assert problem.title == "Dead letters in dlq: AWS counted 54 messages 60 min ago"
 
 
 def test_it_is_announced_once_and_resolved_only_by_an_empty_reading(store):

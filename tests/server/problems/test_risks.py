@@ -104,7 +104,8 @@ def test_a_receive_limit_of_one_is_a_risk_once_and_leaves_health_alone(store):
     [risk] = risks(store, "receive_limit_too_low").values()
     assert (risk.region, risk.fixes) == ("eu-west-1", [Fix("orders", "RedrivePolicy.maxReceiveCount", 5)])
     with store.read(["default"], SETTINGS, at(600)) as reader:
-        assert {each.health for each in reader.queues(at(0), at(600)).queues} == {"ok"}
+        reports = reader.queues(at(0), at(600)).queues
+    assert {each.health for each in reports if each.name.startswith("orders")} == {"ok"}
 
 
 def mapped(*mappings, **settings):

@@ -173,7 +173,7 @@ def test_mappings_join_the_attributes_and_other_sources_are_counted(load, settin
         (b'{"QueueUrls": []}', "neither a queue's settings nor mappings"),
         (
             json.dumps(attributes("q", VisibilityTimeout="soon")).encode(),
-            "VisibilityTimeout must be a whole number",
+            "VisibilityTimeout must be a whole number, not 'soon', for the queue q",
         ),
         (json.dumps(attributes("q", RedrivePolicy="{")).encode(), "cannot read RedrivePolicy"),
         (json.dumps(mapping(f"{PLACE}:q", "bill", State="Off")).encode(), "'Off' is not a State"),

@@ -74,7 +74,7 @@ def _unnamed(count: DeadLetterCount, context: ReadContext) -> Problem:
     cause, unnamed = f"Dead letters in {dlq.name}", count.counted - count.named
     severity: Severity = "info"
     if not count.is_fresh:
-        figures = f"AWS counted {count.counted:,}, {elapsed(count.as_of, context.now)} ago"
+        figures = f"AWS counted {counted(count.counted, 'message')} {elapsed(count.as_of, context.now)} ago"
         reason = "That count is too old to say whether they are still there."
         next_step = "Run `trailbeam sync --every 60s`, to keep the count current."
     elif unnamed <= 0:

@@ -74,7 +74,10 @@ class ImportedSettings:
         queue = queue_of(attributes["QueueArn"]) if "QueueArn" in attributes else self.unnamed
         if queue is None:
             raise ValueError("no QueueArn says which queue this is; use `--attribute-names All`, or --queue")
-        self.queues.setdefault(queue, {}).update(settings_of(attributes))
+        try:
+            self.queues.setdefault(queue, {}).update(settings_of(attributes))
+        except ValueError as error:
+            raise ValueError(f"{error}, for the queue {queue.name}") from None
         self._with_attributes.add(queue)
 
     def _read_mapping(self, described: Json) -> None:
