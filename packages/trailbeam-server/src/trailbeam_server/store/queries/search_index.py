@@ -18,7 +18,8 @@ from ..receipts.rows import read_receipts
 from ..schema import links, long_steps, publish_links, receipt_links, trace_links
 from ..traces.reader import MAX_MESSAGES, TeamTraces
 from .erasures import describe_erasures
-from .lists import MessageRow, latest_rows
+from .lists import latest_rows
+from .many_keys import MessageRow
 from .snapshot import Snapshot, StoredMessageLookup
 
 MAX_SPELLINGS = 20
