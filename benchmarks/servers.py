@@ -23,7 +23,7 @@ class Server:
         self.port, self.process = port, psutil.Process(pid)
 
     def connect(self) -> closing[http.client.HTTPConnection]:
-        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120))
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=600))
 
     def ingest(self, requests: list[bytes], senders: int = SENDERS) -> None:
         """Sends the requests, and returns once every span is acknowledged, durable and queryable."""

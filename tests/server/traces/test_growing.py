@@ -1,5 +1,6 @@
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -7,11 +8,12 @@ from tests.support.commands import run
 from tests.support.server import serving
 from tests.support.steps import handle_hash
 from tests.support.stores import rows_of
-from tests.support.traces import Tree, ask, post_spans, request_of, span
+from tests.support.traces import Tree, ask, post_spans, request_of, span, trace_id
 from trailbeam_server.ingest.json import JSON
 from trailbeam_server.ingest.request import batch_of
 from trailbeam_server.store import open_store, schema
-from trailbeam_server.store.traces.erasing import rebuild_traces
+from trailbeam_server.store.traces import recording, rows
+from trailbeam_server.store.traces.erasing import erase_traces, rebuild_traces
 from trailbeam_server.store.traces.growing import MIN_CACHED_SPANS, UNMERGED_PARTS
 from trailbeam_server.store.writer import transact
 
@@ -97,3 +99,29 @@ def test_spans_whose_commit_failed_are_not_duplicates_when_they_come_again(api, 
     store.write(lambda connection: connection.execute(schema.trace_values.delete()))
     assert store.submit("default", batch).result() == (1, 0)
     assert len(ask(api, f"traces/{tree.id}")["spans"]) == MIN_CACHED_SPANS + 1
+
+
+@pytest.mark.sqlite
+def test_adding_to_rebuilding_and_erasing_many_long_traces_holds_few_at_once(store, monkeypatch):
+    monkeypatch.setattr(rows, "_BYTES_PER_FETCH", 1)
+    monkeypatch.setattr(recording, "MAX_CACHE_BYTES", 0)
+    names, size = [str(n) for n in range(20)], 100_000
+
+    def submit(word, **more):
+        request = request_of(span(name, word, **more) for name in names)
+        return store.submit("default", batch_of(json.dumps(request).encode(), JSON, True)).result()
+
+    submit("large", attributes={"text": random.Random(1).randbytes(size // 2).hex()})
+    ids = [bytes.fromhex(trace_id(name)) for name in names]
+    for work in (
+        lambda: submit("small"),
+        lambda: transact(store.database, lambda tx: rebuild_traces(tx, "default")),
+        lambda: transact(store.database, lambda tx: erase_traces(tx, "default", ids)),
+    ):
+        tracemalloc.start()
+        try:
+            done, peak = work(), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < len(names) * size * 0.75
+    assert done == dict.fromkeys(ids, 2)

@@ -1,7 +1,6 @@
 """Erases traces, and rebuilds their derived rows."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, delete, select
 
@@ -9,16 +8,15 @@ from trailbeam_server.timeline.model.arrival import arrival_s, kept_from
 from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.links import Links
 from trailbeam_server.traces.outline_builder import OutlineBuilder
-from trailbeam_server.traces.span import Span
 
 from ..database import Rows, Transaction, locking, rows_for
 from ..packing import id_of
 from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
 from .kept_tags import erase_unused_tags
-from .logs import moved_logs
+from .logs import MovedSpans, moved_logs, moved_spans
 from .reader import LINKS
 from .rollup_changes import mark_all_changed, mark_changed
-from .rows import KEYS, LOCKING, TEAM, link_rows, parts_of, spans_in, trace_row
+from .rows import KEYS, LOCKING, TEAM, each_trace, link_rows, spans_in, trace_row
 
 # A transaction of this size delays ingest by about the length of one ingest commit.
 TRACES_PER_COMMIT = 200
@@ -40,19 +38,24 @@ def erase_traces(
     """
     connection, trace_ids = tx.connection, sorted(trace_ids)
     starts = {row.trace_id: row.first_seen for row in rows_for(connection, LOCKING, trace_ids, team=team)}
-    spans = {id_: spans_in(parts).values() for id_, parts in parts_of(connection, team, list(starts)).items()}
+    counts, links_of, moved = {}, {}, {}
+    for id_, parts in each_trace(connection, team, list(starts)):
+        spans = spans_in(parts).values()
+        counts[id_], links_of[id_] = len(spans), link_rows(team, id_, starts[id_], Links(spans).all)
+        moved[id_] = moved_spans(spans)
+        del spans  # before the next trace is read
     if cutoff is not None:
-        renewed = _renewed(connection, team, spans, cutoff)
+        renewed = _renewed(connection, team, moved, cutoff)
         trace_ids = [id_ for id_ in starts if id_ not in renewed]
-        spans = {id_: spans[id_] for id_ in spans.keys() - renewed}
-    links = {row for id_ in spans for row in link_rows(team, id_, starts[id_], Links(spans[id_]).all)}
-    logs = moved_logs(connection, team, chain(*spans.values()))
+        counts = {id_: counts[id_] for id_ in counts.keys() - renewed}
+    links = {row for id_ in counts for row in links_of[id_]}
+    logs = moved_logs(connection, team, {each for id_ in counts for each in moved[id_]})
     erase_logs(tx, sorted((team, log_trace_id, time, log_id) for time, log_id, log_trace_id in logs))
     tx.delete(trace_links, sorted(links))
     for table in (traces, trace_parts, trace_values, trace_logs, trace_tags) if trace_ids else ():
         connection.execute(delete(table).where(table.c.trace_id.in_(trace_ids), table.c.team == team))
     mark_changed(tx, team, (starts[id_] for id_ in trace_ids if id_ in starts))
-    return {id_: len(its_spans) for id_, its_spans in spans.items()}
+    return counts
 
 
 def erase_logs(tx: Transaction, keys: Rows) -> None:
@@ -61,12 +64,10 @@ def erase_logs(tx: Transaction, keys: Rows) -> None:
         erase_unused_tags(tx, team, {key[1] for key in keys if key[0] == team})
 
 
-def _renewed(
-    connection: Connection, team: str, spans: Mapping[bytes, Iterable[Span]], cutoff: int
-) -> set[bytes]:
-    rows = rows_for(connection, _ARRIVALS, sorted(spans), team=team)
+def _renewed(connection: Connection, team: str, moved: Mapping[bytes, MovedSpans], cutoff: int) -> set[bytes]:
+    rows = rows_for(connection, _ARRIVALS, sorted(moved), team=team)
     renewed = {id_ for id_, last_seen, arrived_s in rows if kept_from(last_seen, arrived_s) >= cutoff}
-    logged_under = {id_: {id_, *(span.sent_in for span in spans[id_] if span.sent_in)} for id_ in spans}
+    logged_under = {id_: {id_, *(sent_in for sent_in, _ in moved[id_])} for id_ in moved}
     ids = sorted(set[bytes]().union(*logged_under.values()))
     logged = {id_ for (id_,) in rows_for(connection, _NEW_LOGS, ids, team=team, since_s=arrival_s(cutoff))}
     return renewed | {id_ for id_, originals in logged_under.items() if originals & logged}
@@ -83,9 +84,10 @@ def rebuild_traces(tx: Transaction, team: str) -> None:
     tx.connection.execute(delete(trace_links).where(trace_links.c.team == team))
     query = page = select(traces.c.trace_id).where(traces.c.team == team).order_by(traces.c.trace_id)
     while trace_ids := tx.connection.scalars(page.limit(TRACES_PER_COMMIT)).all():
-        parts, rows, links = parts_of(tx.connection, team, trace_ids), [], set()
-        for trace_id, heard, cut, arrived_s in list(rows_for(tx.connection, _ROWS, trace_ids, team=team)):
-            spans = spans_in(parts[trace_id]).values()
+        rows, links = [], set()
+        kept = {trace_id: rest for trace_id, *rest in rows_for(tx.connection, _ROWS, trace_ids, team=team)}
+        for trace_id, parts in each_trace(tx.connection, team, trace_ids):
+            (heard, cut, arrived_s), spans = kept[trace_id], spans_in(parts).values()
             outline = OutlineBuilder(spans).outline(bool(cut))
             rows.append(trace_row(team, trace_id, outline, heard, bool(cut), arrived_s))
             links |= link_rows(team, trace_id, outline.start, Links(spans).all)

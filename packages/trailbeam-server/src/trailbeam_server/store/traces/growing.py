@@ -4,7 +4,7 @@ A trace's spans are stored in numbered parts. Each commit adds one, and merges s
 """
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from sqlalchemy import Connection, select
 
@@ -16,7 +16,7 @@ from trailbeam_server.traces.span_set import SpanSet
 
 from ..database import rows_for
 from ..schema import trace_parts
-from .rows import OF_TRACES, Part, packed, parts_of
+from .rows import OF_TRACES, Part, each_trace, packed, parts_of
 
 # The first parts are never merged. Most traces have no more than these, and the time of the very first
 # tells a cached trace from a new one that has the same ID after the old one was erased.
@@ -110,22 +110,26 @@ class TraceCache:
 
     def take(
         self, connection: Connection, team: str, trace_ids: Sequence[bytes]
-    ) -> dict[bytes, GrowingTrace]:
-        """Returns these stored traces and removes them from the cache. The caller must have locked them."""
+    ) -> Iterator[tuple[bytes, GrowingTrace]]:
+        """Yields these stored traces and removes them from the cache. The caller must have locked them.
+
+        Each is read only when its turn comes, because together they may not fit in memory.
+        """
         cached = {id_: self._evict((team, id_)) for id_ in trace_ids if (team, id_) in self._cached}
         written: dict[bytes, list[int]] = {id_: [] for id_ in cached}
         for trace_id, _, time in sorted(map(tuple, rows_for(connection, _WRITTEN, list(cached), team=team))):
             written[trace_id].append(time)
         found = {id_: trace for id_, trace in cached.items() if trace.written[:1] == written[id_][:1]}
+        unread = [id_ for id_ in trace_ids if id_ not in found]
         for trace_id, trace in found.items():
             if trace.written != written[trace_id]:
                 same = sum(a == b for a, b in zip(trace.written, written[trace_id], strict=False))
                 trace.restore(same, parts_of(connection, team, [trace_id], same)[trace_id])
-        unread = {id_: GrowingTrace() for id_ in trace_ids if id_ not in found}
-        for trace_id, parts in parts_of(connection, team, list(unread)).items():
-            # Each part is freed as soon as it is decoded.
-            unread[trace_id].restore(0, (parts.pop(0) for _ in range(len(parts))))
-        return found | unread
+            yield trace_id, trace
+        for trace_id, parts in each_trace(connection, team, unread):
+            trace = GrowingTrace()
+            trace.restore(0, parts)
+            yield trace_id, trace
 
     def put(self, committed: dict[_Key, GrowingTrace], now: int) -> None:
         """Caches committed traces, and evicts the oldest while the cache is too large or they are stale."""

@@ -13,6 +13,8 @@ from ..read_control import reserve_memory
 from ..schema import trace_logs
 from .rows import KEYS, TEAM
 
+MovedSpans = set[tuple[bytes, bytes]]  # the original trace ID and the span ID of each
+
 _c = trace_logs.c
 _OF_TRACES = _c.team == TEAM, _c.trace_id.in_(KEYS)
 _KEYS = select(_c.time, _c.log_id, _c.trace_id, _c.span_id).where(*_OF_TRACES)
@@ -24,12 +26,15 @@ _MOVED = select(_c.log_id, _c.body).where(
 decode_log = msgpack.Decoder(Log).decode
 
 
-def moved_logs(connection: Connection, team: str, spans: Iterable[Span]) -> list[tuple[int, int, bytes]]:
+def moved_spans(spans: Iterable[Span]) -> MovedSpans:
+    return {(span.sent_in, span.span_id) for span in spans if span.sent_in}
+
+
+def moved_logs(connection: Connection, team: str, moved: MovedSpans) -> list[tuple[int, int, bytes]]:
     """Returns the time, ID and original trace ID of each log of a moved span, oldest first.
 
     Logs keep their original trace ID in the store, because they may arrive before their span.
     """
-    moved = {(span.sent_in, span.span_id) for span in spans if span.sent_in}
     rows = rows_for(connection, _KEYS, sorted({trace_id for trace_id, _ in moved}), team=team)
     return sorted(
         (time, log_id, original) for time, log_id, original, span_id in rows if (original, span_id) in moved
@@ -52,7 +57,7 @@ class TraceLogs:
         if span_ids:
             self._own.append(_c.span_id.in_(span_ids))
             spans = (span for span in spans if span.span_id in span_ids)
-        self._moved = moved_logs(connection, team, spans)
+        self._moved = moved_logs(connection, team, moved_spans(spans))
 
     def count(self) -> int:
         return (self._connection.scalar(select(func.count()).where(*self._own)) or 0) + len(self._moved)

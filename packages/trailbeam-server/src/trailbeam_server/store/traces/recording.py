@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from trailbeam_server.traces.steps import preview_of
 from ..database import Transaction, rows_for
 from ..packing import encode, id_of
 from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
-from .growing import MIN_CACHED_SPANS, GrowingTrace, TraceCache
+from .growing import MAX_CACHE_BYTES, MIN_CACHED_SPANS, GrowingTrace, TraceCache
 from .kept_tags import tag_rows
 from .rollup_changes import mark_changed
 from .rows import KEYS, LOCKING, TEAM, LinkRow, link_rows, packed, trace_row
@@ -45,6 +46,7 @@ class TraceRecording:
     def __init__(self, tx: Transaction, team: str, now: int, long_traces: TraceCache) -> None:
         self._tx, self._team, self._now, self._long_traces = tx, team, now, long_traces
         self.long: dict[tuple[str, bytes], GrowingTrace] = {}  # to be cached after the commit
+        self._cache_room = MAX_CACHE_BYTES
         self.repeats: list[IncomingSpan | Log] = []
         self._changed_starts: set[int] = set()
 
@@ -63,14 +65,20 @@ class TraceRecording:
         """Stores the spans. Returns the IDs of new traces that another server inserted first, to retry."""
         tx, team = self._tx, self._team
         stored = {row[0]: row for row in rows_for(tx.connection, LOCKING, list(by_trace), team=team)}
-        known, changes_by_trace = self._long_traces.take(tx.connection, team, list(stored)), {}
-        for trace_id, arrivals in by_trace.items():
+        known = self._long_traces.take(tx.connection, team, list(stored))
+        changes_by_trace: dict[bytes, _Changes] = {}
+        unknown = ((trace_id, GrowingTrace()) for trace_id in by_trace if trace_id not in changes_by_trace)
+        for trace_id, trace in chain(known, unknown):
             _, start, _, _, cut = stored.get(trace_id, (None, None, None, None, 0))
-            trace = known.pop(trace_id, None) or GrowingTrace()
-            changes_by_trace[trace_id] = self._changes_for(trace_id, start, bool(cut), trace, arrivals)
+            changes_by_trace[trace_id] = self._changes_for(
+                trace_id, start, bool(cut), trace, by_trace[trace_id]
+            )
             # Most traces arrive in one request, so caching a new one would waste memory.
-            if trace_id in stored and len(trace.span_set.spans) >= MIN_CACHED_SPANS:
+            is_long = trace_id in stored and len(trace.span_set.spans) >= MIN_CACHED_SPANS
+            if is_long and trace.size <= self._cache_room:
                 self.long[team, trace_id] = trace
+                self._cache_room -= trace.size
+            del trace  # before the next is read
         new = [each.row for trace_id, each in changes_by_trace.items() if each.row and trace_id not in stored]
         conflicted = sorted(row[1] for row in tx.try_insert(traces, new))
         for trace_id in conflicted:
