@@ -122,7 +122,7 @@ def compare_long_messages(verdicts: Verdicts, server: Server) -> None:
 
 def compare_retention(verdicts: Verdicts, db: Path, loaded: Loaded, bare: BareLoop, spans: int) -> None:
     """Measures ingest while retention erases. The store has enough to erase for the whole measurement."""
-    with serving(db, "--retain-healthy", "1m") as server:
+    with serving(db, "--retain-healthy", "1s") as server:
         before, inserted = server.spans(), server.json("/api/health")["ingest"]["inserted"]
         compare_ingest(
             verdicts,

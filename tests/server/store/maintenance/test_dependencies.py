@@ -192,6 +192,13 @@ def test_a_copy_outlasts_its_own_period_while_the_dead_letter_has_a_longer_one(s
     assert stored_ids(store) == set()
 
 
+def test_the_copy_of_an_unrecorded_publish_may_have_been_erased_so_its_journey_is_not_done(store):
+    put(store, *enveloped("p", 100, "billing"), *uneventful("older", 100, queue="mail"))
+    swept(store, Policy(healthy=periods_of("mail=1s")), at(NOW))
+    journey = journey_in(store, "p@billing", now=NOW)
+    assert (journey.work_status, "has erased messages" in journey.nodes[-1].reason) == ("unknown", True)
+
+
 def test_a_common_body_stays_too_common_to_make_a_copy_of_the_last_message_that_has_it(store):
     beats = [step for n in range(80) for step in message(f"beat {n}", n, None, **PLACE, **body("dead"))]
     put(store, *beats, *redriven_by_task("dead", 100))

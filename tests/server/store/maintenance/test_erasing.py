@@ -10,7 +10,8 @@ from msgspec import structs
 from tests.support.commands import run
 from tests.support.steps import at, delete, receive, send
 from tests.support.stores import listed_ids, put, rows_of, timeline_in, uneventful
-from trailbeam_server.store.maintenance.erasing import erase_candidate, erase_messages
+from trailbeam_server.store.maintenance.candidates import erase_candidate
+from trailbeam_server.store.maintenance.erasing import erase_messages
 from trailbeam_server.timeline.model.hashed_tags import hashed_tag, key_id_of
 
 ADA = (("customer", "ada"),)

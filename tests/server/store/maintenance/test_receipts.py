@@ -1,6 +1,8 @@
 """`--retain-receipts`, and what a search says about erased messages."""
 
+import random
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
@@ -15,7 +17,9 @@ from trailbeam_server.cli.admin.periods import periods_of, receipt_period
 from trailbeam_server.cli.client import Client
 from trailbeam_server.cli.mcp.tools import Tools
 from trailbeam_server.store import Policy, back_up, open_store, schema
-from trailbeam_server.store.receipts.rows import packed_id, unpacked_id
+from trailbeam_server.store.receipts.rows import packed_id, store_receipts, unpacked_id
+from trailbeam_server.timeline.model.receipt import Receipt
+from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import iso
 
 ID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -131,6 +135,25 @@ def test_export_import_rebuild_and_backup_keep_receipts(api, store, location, ne
         back_up(Path(location), tmp_path / "backup.db")
         with open_store(str(tmp_path / "backup.db")) as restored:
             assert rows_of(restored, *TABLES) == rows_of(store, *TABLES)
+
+
+def test_a_receipt_without_tags_takes_at_most_150_bytes_on_sqlite(tmp_path):
+    rng, queue, size = random.Random(0), Queue("orders-" * 10, "eu-west-1", "123456789012"), 500
+
+    def new_id():
+        return str(UUID(bytes=rng.randbytes(16)))
+
+    with open_store(str(tmp_path / "store.db")) as store, store.database.writing() as tx:
+        before = tx.connection.exec_driver_sql("PRAGMA page_count").scalar()
+        for time in range(10):
+            times = at(time), at(time + 60), at(time + 120)
+            some = [
+                Receipt(new_id(), queue, *times, True, False, True, 1, new_id(), "envelope")
+                for _ in range(size)
+            ]
+            store_receipts(tx, "default", dict.fromkeys(some, times[2]), times[2])
+        pages = tx.connection.exec_driver_sql("PRAGMA page_count").scalar() - before
+    assert 50 < pages * 4096 / (10 * size) <= 150
 
 
 @pytest.mark.parametrize("id_", [ID, ID.upper(), "m-1", "sixteen letters!", "é" * 8, "x" * 15, "x" * 17])

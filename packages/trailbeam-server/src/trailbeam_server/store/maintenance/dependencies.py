@@ -11,8 +11,10 @@ from typing import Any
 from sqlalchemy import Connection, Select, Table, bindparam, select
 
 from trailbeam_server.timeline.model.arrival import kept_from
+from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.bodies import MAX_EQUAL_BODIES
 from trailbeam_server.timeline.rules.business_tags import Tags, business_tags, tags_agree
+from trailbeam_server.timeline.rules.context import Settings
 from trailbeam_server.timeline.rules.links import (
     TASK_ID_TAGS,
     TagLink,
@@ -28,8 +30,11 @@ from ..database import rows_for
 from ..packing import id_of, unpack_digest
 from ..publishes.recording import PUBLISHES_BY_ID, decode_publish
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot, StoredMessageLookup
+from ..queries.stored_queues import StoredQueues
+from ..revisions import load
 from ..schema import links, publish_links
-from .erasing import AnyRow, EraseCandidate
+from .candidates import EraseCandidate
+from .erasing import AnyRow
 
 # With this many messages, a body or a tag is too common to tie any two together.
 _COMMON = MAX_EQUAL_BODIES + 1
@@ -56,6 +61,13 @@ class Dependencies:
         self._team = team
         # How many more messages with each common link can go, before it needs to be counted again.
         self._spare: dict[str, int] = {}
+        self._any_limit_is_one = True
+
+    def read_limits(self, connection: Connection, settings: Settings) -> None:
+        """Takes a reading connection, as a writing one would have to load every queue each time."""
+        known = load(StoredQueues, connection, self._team).facts.values()
+        limits = {*settings.max_receive_counts.values(), *(each.settings.max_receive_count for each in known)}
+        self._any_limit_is_one = 1 in limits
 
     def needed(
         self, snapshot: Snapshot, chosen: Sequence[EraseCandidate], cutoffs: Mapping[int, int]
@@ -66,11 +78,11 @@ class Dependencies:
             for link in _shared_links(each):
                 by_link[link].append(each)
         by_id = {id_of(needs_link(link)): link for link in by_link}
+        # A publish can need only a tag.
+        tag_ids = [id_ for id_, link in by_id.items() if isinstance(link, TagLink)]
         named = {
-            table: [
-                id_ for (id_,) in rows_for(connection, _queries(table)[0], sorted(by_id), team=self._team)
-            ]
-            for table in (links, publish_links)
+            table: [id_ for (id_,) in rows_for(connection, _queries(table)[0], sorted(ids), team=self._team)]
+            for table, ids in ((links, list(by_id)), (publish_links, tag_ids))
         }
         at_risk = self._at_risk(connection, by_link, {by_id[id_] for ids in named.values() for id_ in ids})
 
@@ -87,7 +99,8 @@ class Dependencies:
         for link, id_ in failed:
             kept |= {each.message_id for each in _alike(link, tags.get(id_, frozenset()), at_risk[link])}
         needs = [(id_, link, at_risk[link]) for link, id_ in needing(links)]
-        needs += self._unmarked_dead_letters(snapshot, chosen)
+        if self._any_limit_is_one:
+            needs += self._unmarked_dead_letters(snapshot, chosen)
         return self._kept_by(connection, needs, kept, {each.message_id for each in chosen}, cutoffs)
 
     def _at_risk(
@@ -116,14 +129,16 @@ class Dependencies:
 
         Such an original may look like any message in flight, so it has no `needs_link`.
         """
+        redriven: dict[Queue, bool] = {}
         for each in chosen:
             digest = each.digest
-            if not digest.sends and (digest.fingerprints or digest.tags):
-                context, queue = snapshot.context(self._team), digest.queue(digest.source_queue)
-                was_redriven = context.receive_limit(queue) == 1 and move_periods(
-                    context.dead_letter_facts(queue)
-                )
-                if was_redriven and (redrive := original_of(each.message_id, digest, context)):
+            if digest and not digest.sends and (digest.fingerprints or digest.tags):
+                if (queue := digest.queue(digest.source_queue)) not in redriven:
+                    context = snapshot.context(self._team)
+                    redriven[queue] = context.receive_limit(queue) == 1 and bool(
+                        move_periods(context.dead_letter_facts(queue))
+                    )
+                if redriven[queue] and (redrive := original_of(each.message_id, digest, context)):
                     yield redrive.original_id, "", [each]
 
     def _kept_by(
@@ -148,7 +163,7 @@ class Dependencies:
             after = (row.first_seen, id_) if id_ not in chosen and is_due(row, cutoffs) else (0, "")
             for link, some in by_message[id_]:
                 for each in _alike(link, tags[id_], [each for each in some if each.message_id not in kept]):
-                    if (each.digest.first_seen, each.message_id) > after:
+                    if (each.first_seen, each.message_id) > after:
                         kept.add(each.message_id)
                         staying += {each.message_id} & rows.keys()
         return kept
@@ -156,13 +171,12 @@ class Dependencies:
 
 def _shared_links(message: EraseCandidate) -> set[str]:
     """Returns each link by which another message may find this one."""
-    digest = message.digest
-    found = set(map(body_link, digest.fingerprints))
-    for key, value in digest.tags:
+    found = set(map(body_link, message.fingerprints))
+    for key, value in message.tags:
         found.add(tag_link(value))
         if key in TASK_ID_TAGS:
             found.add(task_link(value))
-    if digest.failure_times:
+    if message.digest and message.digest.failure_times:
         found |= {invocation_link(step.invocation_id) for step in message.steps if step.invocation_id}
     return found
 
@@ -171,4 +185,4 @@ def _alike(link: str, tags: Tags, some: list[EraseCandidate]) -> list[EraseCandi
     """Leaves out the messages that share a tag, such as a customer's, and differ in another."""
     if not isinstance(link, TagLink):
         return some
-    return [each for each in some if tags_agree(tags, business_tags(each.digest.tags))]
+    return [each for each in some if tags_agree(tags, business_tags(each.tags))]

@@ -5,26 +5,23 @@ Records are read and decoded before any lock is taken. Locks are then taken in t
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection, Row, delete
 
-from trailbeam_server.timeline.findings import digest_of
 from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
-from trailbeam_server.timeline.rules.digest import Digest
-from trailbeam_server.timeline.rules.links import digest_links, step_links
-from trailbeam_server.timeline.rules.observed import is_left_to_stock_spans
 
 from ..database import Transaction, locking, rows_for
 from ..messages.counters import Counters
 from ..messages.long_messages import long_steps_of
-from ..messages.recording import LOCK_HANDLES, link_rows
+from ..messages.recording import LOCK_HANDLES
 from ..messages.tombstones import raise_horizon, tombstone_row
-from ..packing import MAX_INLINE_STEPS, unpack_steps
+from ..packing import MAX_INLINE_STEPS, id_of, unpack_steps
 from ..publishes.erased_copies import note_erased_copies
 from ..schema import handles, links, long_deliveries, long_steps, messages, status_records, tombstones
 from ..traces.kept_tags import Record, has_traces, leave_tags, with_copies
+from .candidates import EraseCandidate
 
 # Erasing and ingest take turns, so this must exceed ingest's largest commit for erasing to keep up.
 # Erasing a span is much cheaper than storing it, so this transaction is still the shorter one.
@@ -37,30 +34,11 @@ _VERSIONS = locking(messages.c.message_id, messages.c.step_count, messages.c.las
 _STATUSES = locking(status_records.c.span, status_records.c.time)
 
 
-class EraseCandidate(NamedTuple):
-    """A message as it was when it was chosen for erasing."""
-
-    message_id: str
-    deleted: bool
-    steps: list[Step]
-    digest: Digest
-    handles: list[bytes]  # of its receives
-    links: list[tuple[str, int]]
-
-
 def steps_in(connection: Connection, row: AnyRow) -> list[Step]:
     """Returns the steps of a row of `messages`."""
     if row.step_count <= MAX_INLINE_STEPS:
         return unpack_steps(row.body)
     return long_steps_of(connection, row.team, row.message_id)
-
-
-def erase_candidate(message_id: str, deleted: bool, steps: list[Step]) -> EraseCandidate:
-    digest = digest_of(steps)
-    received = [step.handle for step in steps if step.kind == "receive" and step.handle is not None]
-    found = [*digest_links(digest), *(link for step in steps for link in step_links(step))]
-    deleted = deleted and not (received and is_left_to_stock_spans(digest))
-    return EraseCandidate(message_id, deleted, steps, digest, received, found)
 
 
 def rows_for_one_transaction(rows: Iterable[AnyRow], room: int = MAX_STEPS) -> Iterator[AnyRow]:
@@ -79,42 +57,45 @@ def erase_messages(
     `receipts` has those of the healthy ones. Each is noted on its publish, and replaced by one that names it.
     """
     wanted = sorted({handle for each in chosen for handle in each.handles})
-    owners = [row[:2] for row in rows_for(tx.connection, LOCK_HANDLES, wanted, team=team)]
+    owners = list(rows_for(tx.connection, LOCK_HANDLES, wanted, team=team))
     ids = sorted(each.message_id for each in chosen)
-    versions = {row[0]: row[1:] for row in rows_for(tx.connection, _VERSIONS, ids, team=team)}
+    versions = {id_: (count, seen) for id_, count, seen in rows_for(tx.connection, _VERSIONS, ids, team=team)}
     same = {
         each.message_id: each
         for each in chosen
-        if versions.get(each.message_id) == (len(each.steps), each.digest.last_seen)
+        if versions.get(each.message_id) == (len(each.steps), each.last_seen)
     }
     if not same:
         return []
     traced = _to_trace(tx.connection, team, same.values())
-    tx.delete(handles, [(team, handle) for handle, owner in owners if owner in same])
+    tx.delete(handles, [(team, handle) for handle, owner, _ in owners if owner in same])
     tx.delete(messages, [(team, id_) for id_ in ids if id_ in same])
     counters, linked, left = Counters(team), [], []
-    counters.totals["messages"] -= sum(not each.digest.unsent for each in same.values())
+    digests = {id_: each.digest for id_, each in same.items() if each.digest is not None}
+    counters.totals["messages"] -= len(same) - sum(digest.unsent for digest in digests.values())
     counters.totals.subtract(Counter([step.kind for each in same.values() for step in each.steps]))
-    for message_id, deleted, steps, digest, received, found in same.values():
-        if digest.unjoined_settles:
-            counters.totals["unjoined_settles"] -= digest.unjoined_settles
-        if found:
-            linked += link_rows(team, message_id, found)
-        left.append(tombstone_row(team, message_id, bool(digest.sends), deleted, received, now))
-        if len(steps) > MAX_INLINE_STEPS:
+    if unjoined := sum(digest.unjoined_settles for digest in digests.values()):
+        counters.totals["unjoined_settles"] -= unjoined
+    for message_id, each in same.items():
+        for link, at in each.links:
+            linked.append((team, id_of(link), at, message_id))
+        left.append(tombstone_row(team, message_id, each.sent, each.deleted, each.handles, now))
+        if len(each.steps) > MAX_INLINE_STEPS:
             for table in (long_steps, long_deliveries):
                 tx.connection.execute(
                     delete(table).where(table.c.team == team, table.c.message_id == message_id)
                 )
     tx.delete(links, sorted(linked))
-    origins = note_erased_copies(tx, team, {id_: each.digest for id_, each in same.items()}, receipts)
+    origins = note_erased_copies(tx, team, digests, receipts)
     for id_ in origins.keys() & receipts.keys():
         receipts[id_] = origins[id_].noted_on(receipts[id_])
     if traced:
-        leave_tags(tx, team, [*traced, *([*same[id_].steps, each.publish] for id_, each in origins.items())])
+        for id_, origin in origins.items():
+            traced.append([*same[id_].steps, origin.publish])
+        leave_tags(tx, team, traced)
     tx.upsert(tombstones, sorted(left))
     counters.write(tx)
-    raise_horizon(tx, team, max(each.digest.last_seen for each in same.values()))
+    raise_horizon(tx, team, max(each.last_seen for each in same.values()))
     return list(same.values())
 
 
@@ -125,7 +106,7 @@ def _to_trace(connection: Connection, team: str, erased: Iterable[EraseCandidate
     plain: list[Sequence[Record]] = []
     maybe_redriven = []
     for each in erased:
-        if each.deleted and each.digest.sends and not each.digest.in_dead_letter_queue:
+        if each.deleted and each.sent and not (each.digest and each.digest.in_dead_letter_queue):
             plain.append(each.steps)
         else:
             maybe_redriven.append(each.steps)

@@ -1,13 +1,15 @@
 """Finds a team's messages that are past their retention period, and erases them in small transactions."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct
 from sqlalchemy import Connection, bindparam, or_, select
 
 from trailbeam_server.lists.query import FilterKey
+from trailbeam_server.timeline.findings import digest_of
 from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.erasure import Erasure
 from trailbeam_server.timeline.rules.context import Settings
@@ -15,14 +17,16 @@ from trailbeam_server.timeline.rules.context import Settings
 from ..database import Database, Transaction
 from ..messages.per_key_scans import with_older
 from ..messages.stored_keys import load_filter_keys
+from ..packing import MAX_INLINE_STEPS, unpack_steps
 from ..queries.erasures import note_erasures
 from ..queries.snapshot import Snapshot
 from ..receipts.making import receipts_of
 from ..receipts.rows import store_receipts
 from ..schema import messages
 from ..writer import transact
+from .candidates import EraseCandidate, erase_candidate
 from .dependencies import Dependencies
-from .erasing import MAX_ROWS, MAX_STEPS, EraseCandidate, erase_candidate, erase_messages, steps_in
+from .erasing import MAX_ROWS, MAX_STEPS, erase_messages, steps_in
 from .fifo_retention import needed_by_group
 from .passes import Pass, Passes
 from .periods import Policy, is_healthy
@@ -51,7 +55,7 @@ class _Range(NamedTuple):
     id: str = ""
 
 
-class _Expired(NamedTuple):
+class _Expired(Struct, gc=False):
     message: EraseCandidate
     kept_from: int
     range: _Range
@@ -63,7 +67,7 @@ class MessageExpiry:
     def __init__(self, database: Database, policy: Policy, settings: Settings, team: str) -> None:
         self._database, self._policy, self._settings, self._team = database, policy, settings, team
         self._passes, self._dependencies = Passes(), Dependencies(team)
-        self._keys: dict[int, FilterKey] = {}
+        self._keys: Mapping[int, FilterKey] = {}
         self._cutoffs: dict[int, int] = {}  # by filter key
 
     def sweep(self, now: int) -> Iterator[int]:
@@ -79,6 +83,8 @@ class MessageExpiry:
             for period, pass_ in begun.items():
                 for id_ in with_older(connection, self._team, by_period[period], pass_.cutoff):
                     ranges.append(_Range(id_, rules[id_], is_healthy(self._keys[id_]), pass_, pass_.since))
+            if ranges:
+                self._dependencies.read_limits(connection, self._settings)
         # Troubled messages go first, since they may be all that keeps some healthy ones.
         ranges.sort(key=lambda each: each.healthy)
         while ranges:
@@ -111,20 +117,21 @@ class MessageExpiry:
             {id_ for id_, each in healthy.items() if each.kept_from >= now - period} if period else set()
         )
         # The receipt of a publish's copy is noted on that publish, whether or not receipts are kept.
-        wanted = [
-            each.message for id_, each in healthy.items() if id_ in to_store or not each.message.digest.sends
-        ]
+        wanted = [each.message for id_, each in healthy.items() if id_ in to_store or not each.message.sent]
         receipts = receipts_of(
-            tx.connection, team, [(each.message_id, each.digest, each.steps) for each in wanted]
+            tx.connection,
+            team,
+            [(each.message_id, each.digest or digest_of(each.steps), each.steps) for each in wanted],
         )
         erased = erase_messages(tx, team, [each.message for each in expired.values()], now, receipts)
         latest: defaultdict[Erasure, int] = defaultdict(int)
         stored = {}
         for each in erased:
-            _, since, source = expired[each.message_id]
-            latest[source.rule] = max(latest[source.rule], each.digest.last_seen)
+            source = expired[each.message_id]
+            if each.last_seen > latest[rule := source.range.rule]:
+                latest[rule] = each.last_seen
             if each.message_id in to_store:
-                stored[receipts[each.message_id]] = since
+                stored[receipts[each.message_id]] = source.kept_from
         store_receipts(tx, team, stored, now)
         note_erasures(tx, team, [rule._replace(until=until) for rule, until in latest.items()])
         return erased
@@ -138,11 +145,10 @@ def _take(connection: Connection, ranges: Sequence[_Range]) -> tuple[dict[str, _
         values = {"filter_key_id": filter_key_id, "cutoff": pass_.cutoff, "seen": seen, "id": id_}
         rows = connection.execute(_EXPIRED, {**values, "limit": MAX_ROWS}).all()
         for row in rows:
-            _, id_, seen, arrived_s, due, step_count, _ = row
+            _, id_, seen, arrived_s, due, step_count, body = row
             if pass_.takes(since := kept_from(seen, arrived_s)):
-                expired[id_] = _Expired(
-                    erase_candidate(id_, due is None, steps_in(connection, row)), since, left
-                )
+                steps = unpack_steps(body) if step_count <= MAX_INLINE_STEPS else steps_in(connection, row)
+                expired[id_] = _Expired(erase_candidate(id_, due is None, steps), since, left)
                 room -= step_count
             else:
                 room -= 1

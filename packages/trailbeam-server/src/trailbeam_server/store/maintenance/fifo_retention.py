@@ -22,8 +22,8 @@ from ..database import rows_for
 from ..packing import id_of
 from ..queries.snapshot import StoredMessageLookup
 from ..schema import links, messages
+from .candidates import EraseCandidate
 from .dependencies import is_due
-from .erasing import EraseCandidate
 
 # Hosts measure their clocks against SQS's to about a second.
 _CLOCK_ERROR = SECOND
@@ -53,12 +53,12 @@ def needed_by_group(
     """
     groups: defaultdict[tuple[Queue, str], dict[str, EraseCandidate]] = defaultdict(dict)
     for each in chosen:
-        if group := fifo_group(each.digest):
+        if each.digest and (group := fifo_group(each.digest)):
             groups[group][each.message_id] = each
     if not groups:
         return set()
     named = {id_of(link(*group)): group for group in groups for link in (taken_link, waiting_link)}
-    until = max(each.digest.last_seen for some in groups.values() for each in some.values()) + _CLOCK_ERROR
+    until = max(each.last_seen for some in groups.values() for each in some.values()) + _CLOCK_ERROR
     others = defaultdict(list)
     for link_id, time, id_ in rows_for(connection, _LINKED_BY, sorted(named), team=team, until=until):
         if id_ not in groups[named[link_id]]:
@@ -72,8 +72,8 @@ def needed_by_group(
         if any(row.due is not None for _, row in staying):
             latest = context.lookup.linked(taken_link(*group), LARGEST_RECEIVE)
             last = {id_ for _, id_ in latest if id_ in members and members[id_].deleted}
-        since = min(each.digest.first_seen for each in members.values()) - _CLOCK_ERROR
-        until = max(each.digest.last_seen for each in members.values()) + _CLOCK_ERROR
+        since = min(each.first_seen for each in members.values()) - _CLOCK_ERROR
+        until = max(each.last_seen for each in members.values()) + _CLOCK_ERROR
         may_have_overtaken = [
             row.message_id
             for time, row in staying
@@ -102,7 +102,7 @@ def _overtaken(by: list[str], among: set[str], context: ReadContext) -> set[str]
 def unlink_overtaken(connection: Connection, team: str, erased: Sequence[EraseCandidate]) -> None:
     """Stops earlier messages from counting as blockers, when a later one of their group must be erased."""
     for each in erased:
-        if group := fifo_group(each.digest):
+        if each.digest and (group := fifo_group(each.digest)):
             for link, time in each.links:
                 if link == taken_link(*group):
                     earlier = links.c.team == team, links.c.link_id == id_of(link), links.c.time < time

@@ -32,15 +32,8 @@ from ..schema import handles, messages, receipts, totals, trace_tags
 from ..traces.erasing import TRACES_PER_COMMIT, erase_traces, tag_keys_with
 from ..traces.kept_tags import Record, decode_kept_tag, has_traces, traces_touching, with_copies
 from ..writer import transact
-from .erasing import (
-    MAX_ROWS,
-    AnyRow,
-    EraseCandidate,
-    erase_candidate,
-    erase_messages,
-    erase_waiting,
-    steps_in,
-)
+from .candidates import EraseCandidate, erase_candidate
+from .erasing import MAX_ROWS, AnyRow, erase_messages, erase_waiting, steps_in
 from .fifo_retention import unlink_overtaken
 
 T = TypeVar("T")

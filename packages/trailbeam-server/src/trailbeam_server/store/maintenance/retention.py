@@ -57,7 +57,7 @@ from .unused import UnusedNames
 SWEEP_EVERY_S = 5
 _PAUSE_S = 0.002
 # Beside a busy writer, it erases this many spans for each that arrives, and otherwise waits.
-_ERASE_RATIO = 1.2
+_ERASE_RATIO = 1.1
 _MAX_WAIT = 4  # times the length of its last transaction
 # Losses, purges and outages are kept longer, since they explain messages that ended up to 14 days later.
 _LONG_LIVED = "loss", "purge", "redrive"
