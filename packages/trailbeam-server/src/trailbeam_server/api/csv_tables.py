@@ -44,7 +44,7 @@ class CsvTable(NamedTuple):
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow(self.columns)
-        for item in to_builtins(getattr(answer, self.items)):
+        for item in map(to_builtins, getattr(answer, self.items)):
             row = item | self.flatten(item)
             writer.writerow([cell(row.get(column)) for column in self.columns])
         match = getattr(answer, "match", None)

@@ -74,7 +74,7 @@ class Endpoint:
 
     @property
     def answer(self) -> Any:
-        return get_type_hints(self.handler)["return"]
+        return get_type_hints(self.handler)["return"] if self.media_type == JSON_TYPE else str
 
     def respond(self, caller: Caller, pairs: Iterable[tuple[str, str]]) -> Response:
         params = parse(self.parameters, pairs)

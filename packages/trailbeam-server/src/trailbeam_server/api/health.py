@@ -99,8 +99,10 @@ def _receive_limits(caller: Caller, reader: Reader) -> dict[str, int]:
     limits = dict(caller.service.settings.max_receive_counts)
     if not (limits and caller.has_token and reader.has_other_teams()):
         return limits
-    own = {queue.name for team in caller.teams for queue in reader.context(team).queues}
-    return {name: limit for name, limit in limits.items() if name in own}
+    contexts = [reader.context(team) for team in caller.teams]
+    return {
+        name: limit for name, limit in limits.items() if any(each.known_by_name(name) for each in contexts)
+    }
 
 
 def probe(caller: Caller, params: OneProbe) -> Probe:

@@ -1,17 +1,16 @@
 """The Prometheus endpoint. No label names a process or a message, which keeps the number of series small."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from typing import get_args
 
-from prometheus_client import generate_latest
-from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from trailbeam_server.problems.answers import Problem
-from trailbeam_server.store.reports import QueueReport
+from trailbeam_server.store import Reader
+from trailbeam_server.store.reports import MAX_QUEUES, QueueFilter, QueuePaging, QueueReport
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.response.queue_display import QueueHealth
 from trailbeam_server.timeline.rules.stuck import StuckReason
@@ -20,6 +19,8 @@ from .endpoint import Caller, Endpoint
 from .parameters import Parameters
 
 WINDOW = 15 * 60 * SECOND
+# `MAX_QUEUES` take less than this, unless their names are longer than SQS allows.
+MAX_BYTES = 96 * 2**20
 
 _FIGURES = {
     "sent": "Messages sent",
@@ -51,6 +52,7 @@ _GAUGES = {
     "queue_aws_read_timestamp_seconds": "When `trailbeam sync` last read that count.",
     "queue_recent_wait_p95_seconds": "From send to first receive, in the last 15 minutes.",
     "queue_recent_handling_p95_seconds": "From the start of work to its end, in the last 15 minutes.",
+    "omitted_queues": "Queues that have no series, because there are too many. The worst ones have.",
     "recent_lost_records": "Spans and calls that SDKs reported dropping, in the last 15 minutes.",
     "store_refusing_writes": "1 while the store takes no spans. /api/health gives the cause.",
     "stored_messages": "Messages in the store.",
@@ -63,89 +65,142 @@ _COUNTERS = {
     "ingest_spans": "Spans that arrived, by what became of them.",
 }
 
-_Sample = tuple[str, dict[str, str], float]
+_HEALTHS, _STUCK_REASONS = get_args(QueueHealth), get_args(StuckReason)
+_RECENT = {figure: f"recent_{figure}" for figure in _FIGURES}
+
+_Label = tuple[str, str]
+_Sample = tuple[str, _Label | None, float]  # its family, any label of its own, and its value
 
 
-class _Scrape(Collector):
-    def __init__(self, samples: Iterable[_Sample]) -> None:
+class _Scrape:
+    """Writes the text format. `prometheus_client` would take longer than all the rest of a scrape."""
+
+    def __init__(self) -> None:
+        self.queues = self.size = 0
         self._families = {
-            name: Metric(f"trailbeam_{name}", meaning, type_)
+            name: bytearray(
+                f"# HELP {_full_name(name)} {meaning}\n# TYPE {_full_name(name)} {type_}\n".encode()
+            )
             for type_, meanings in (("gauge", _GAUGES), ("counter", _COUNTERS))
             for name, meaning in meanings.items()
         }
-        for name, labels, value in samples:
-            family = self._families[name]
-            family.add_sample(family.name + ("_total" if name in _COUNTERS else ""), labels, value)
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families.values()
+    def add(self, prefix: str, labels: dict[str, str], samples: Iterable[_Sample]) -> None:
+        names, values = tuple(labels), {name.encode(): _escaped(value) for name, value in labels.items()}
+        for name, own, value in samples:
+            family, template = _series(prefix, name, own, names)
+            line = template % values + _number(value)
+            self._families[family] += line
+            self.size += len(line)
+
+    def text(self) -> bytes:
+        return b"".join(self._families.values())
 
 
-def metrics(caller: Caller, params: Parameters) -> str:
+def _full_name(family: str) -> str:
+    return f"trailbeam_{family}{'_total' if family in _COUNTERS else ''}"
+
+
+def _escaped(value: str) -> bytes:
+    return value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"").encode()
+
+
+@lru_cache(maxsize=1024)
+def _number(value: float) -> bytes:
+    return f" {floatToGoString(value)}\n".encode()  # type: ignore[no-untyped-call]
+
+
+@lru_cache(maxsize=1024)
+def _series(prefix: str, name: str, own: _Label | None, names: tuple[str, ...]) -> tuple[str, bytes]:
+    """Returns a sample's family, and its name and labels with a placeholder for each of the shared labels."""
+    labels = sorted([*((each, f"%({each})b") for each in names), *([own] if own else [])])
+    written = ",".join(f'{label}="{text}"' for label, text in labels)
+    return prefix + name, f"{_full_name(prefix + name)}{{{written}}}".encode()
+
+
+def metrics(caller: Caller, params: Parameters) -> bytes:
     """Figures for alerts, in Prometheus's text format."""
-    samples = (
-        (name, {"team": team, **labels}, value)
-        for team in caller.teams
-        for name, labels, value in _team_samples(replace(caller, teams=(team,)))
-    )
-    return generate_latest(_Scrape(samples)).decode()
+    scrape = _Scrape()
+    for team in caller.teams:
+        of_team = replace(caller, teams=(team,))
+        with of_team.read() as reader:
+            omitted = _add_queues(scrape, reader, team)
+            scrape.add(
+                "", {"team": team}, [("omitted_queues", None, omitted), *_team_samples(of_team, reader)]
+            )
+    return scrape.text()
 
 
-def _team_samples(caller: Caller) -> Iterator[_Sample]:
-    with caller.read() as reader:
-        since = reader.now - WINDOW
-        report, totals, losses = (
-            reader.queues(since, reader.now, series=False),
-            reader.totals(),
-            reader.losses(since),
-        )
-        problems = defaultdict(list)
-        for each in reader.problems().problems:
-            if each.status == "open":
-                problems[each.queue, each.region, each.account].append(each)
-    for queue in report.queues:
-        samples = _queue_samples(queue, problems[queue.name, queue.region, queue.account])
-        location = {"queue": queue.name, "region": queue.region or "", "account": queue.account or ""}
-        yield from ((f"queue_{name}", location | labels, value) for name, labels, value in samples)
-    yield "recent_lost_records", {}, sum(loss.spans + loss.calls for loss in losses)
-    yield "store_refusing_writes", {}, int(caller.service.store.write_failure is not None)
-    yield "stored_messages", {}, totals.messages
-    yield from (("stored_spans", {"kind": kind}, count) for kind, count in totals.spans.items())
-    yield "unjoined_settles", {}, totals.unjoined_settles
+def _add_queues(scrape: _Scrape, reader: Reader, team: str) -> int:
+    """Adds the series of a team's queues. Returns the number of queues that it had to leave out."""
+    room, since = max(1, MAX_QUEUES - scrape.queues), reader.now - WINDOW
+    page = None
+    if len(reader.context(team).queues) <= room:
+        page = reader.queue_page(QueueFilter(), since, reader.now, QueuePaging(limit=room), series=False)
+    if page is None or page.next_cursor:
+        page = reader.queue_page(QueueFilter(), since, reader.now, QueuePaging("trouble", limit=room), False)
+    problems, left = reader.problems(), page.total or 0
+    for queue in page.queues:
+        if scrape.size > MAX_BYTES:
+            break
+        place = queue.name, queue.region, queue.account
+        its_own = [
+            each
+            for each in problems.naming(team, queue.name)
+            if each.status == "open" and (each.queue, each.region, each.account) == place
+        ]
+        labels = {
+            "team": team,
+            "queue": queue.name,
+            "region": queue.region or "",
+            "account": queue.account or "",
+        }
+        scrape.add("queue_", labels, _queue_samples(queue, its_own))
+        scrape.queues, left = scrape.queues + 1, left - 1
+    return left
+
+
+def _team_samples(caller: Caller, reader: Reader) -> Iterator[_Sample]:
+    totals, losses = reader.totals(), reader.losses(reader.now - WINDOW)
+    yield "recent_lost_records", None, sum(loss.spans + loss.calls for loss in losses)
+    yield "store_refusing_writes", None, int(caller.service.store.write_failure is not None)
+    yield "stored_messages", None, totals.messages
+    yield from (("stored_spans", ("kind", kind), count) for kind, count in totals.spans.items())
+    yield "unjoined_settles", None, totals.unjoined_settles
     counts = caller.service.ingest.counts(caller.teams)
-    yield "ingest_requests", {}, counts.requests
-    yield "ingest_refused_requests", {}, counts.refused
+    yield "ingest_requests", None, counts.requests
+    yield "ingest_refused_requests", None, counts.refused
     for result in ("inserted", "duplicates", "ignored", "rejected"):
-        yield "ingest_spans", {"result": result}, getattr(counts, result)
+        yield "ingest_spans", ("result", result), getattr(counts, result)
 
 
 def _queue_samples(queue: QueueReport, problems: list[Problem]) -> Iterator[_Sample]:
     incidents = [each for each in problems if each.kind == "incident"]
-    yield from (("open_risks", {"code": each.code}, 1) for each in problems if each.kind == "risk")
-    for health in get_args(QueueHealth):
-        yield "health", {"health": health}, int(queue.health == health)
+    yield from (("open_risks", ("code", each.code), 1) for each in problems if each.kind == "risk")
+    for health in _HEALTHS:
+        yield "health", ("health", health), int(queue.health == health)
     for severity in ("critical", "warning"):
-        yield "open_problems", {"severity": severity}, sum(each.severity == severity for each in incidents)
+        yield "open_problems", ("severity", severity), sum(each.severity == severity for each in incidents)
     if (aws := queue.aws) and aws.as_of:
-        yield "aws_read_timestamp_seconds", {}, datetime.fromisoformat(aws.as_of).timestamp()
+        yield "aws_read_timestamp_seconds", None, datetime.fromisoformat(aws.as_of).timestamp()
         for state in () if aws.stale else ("visible", "in_flight", "delayed"):
-            yield "aws_messages", {"state": state}, getattr(aws, state)
+            yield "aws_messages", ("state", state), getattr(aws, state)
     if queue.aws_only:
         return
-    yield "lost_messages", {}, sum(each.by_work_status.get("lost", 0) for each in incidents)
-    for figure in _FIGURES:
-        yield f"recent_{figure}", {}, getattr(queue, figure)
-    for reason in get_args(StuckReason):
-        yield "stuck_messages", {"reason": reason}, queue.stuck_counts.by_reason.get(reason, 0)
-    yield "overdue_messages", {}, queue.stuck_counts.held_overdue
-    yield "oldest_message_age_seconds", {}, queue.oldest.age_s if queue.oldest else 0
+    yield "lost_messages", None, sum(each.by_work_status.get("lost", 0) for each in incidents)
+    for figure, name in _RECENT.items():
+        yield name, None, getattr(queue, figure)
+    for reason in _STUCK_REASONS:
+        yield "stuck_messages", ("reason", reason), queue.stuck_counts.by_reason.get(reason, 0)
+    yield "overdue_messages", None, queue.stuck_counts.held_overdue
+    yield "oldest_message_age_seconds", None, queue.oldest.age_s if queue.oldest else 0
     if queue.fifo:
-        yield "blocked_groups", {}, len(queue.blocked_groups)
+        yield "blocked_groups", None, len(queue.blocked_groups)
     if queue.last_polled:
-        yield "last_poll_timestamp_seconds", {}, datetime.fromisoformat(queue.last_polled).timestamp()
+        yield "last_poll_timestamp_seconds", None, datetime.fromisoformat(queue.last_polled).timestamp()
     for name, percentiles in (("wait", queue.wait), ("handling", queue.handling)):
         if percentiles.p95_ms is not None:
-            yield f"recent_{name}_p95_seconds", {}, percentiles.p95_ms / 1000
+            yield f"recent_{name}_p95_seconds", None, percentiles.p95_ms / 1000
 
 
 ENDPOINTS = [Endpoint("/metrics", metrics, media_type="text/plain; version=0.0.4")]

@@ -1,12 +1,30 @@
 """The report on queues, their caveats, and the request body that imports their settings."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field, structs
 
 from trailbeam_server.ingest.limits import MAX_COUNT, MAX_NAME, MAX_SECONDS
-from trailbeam_server.param_types import FLAG, QUEUE, TEXT, TIMESTAMP, region_and_account
-from trailbeam_server.store.reports import QueuesReport
+from trailbeam_server.param_types import (
+    FLAG,
+    QUEUE,
+    TEXT,
+    TIMESTAMP,
+    choice,
+    cursor_of,
+    integer,
+    region_and_account,
+)
+from trailbeam_server.store.reports import (
+    MAX_QUEUES,
+    QueueFilter,
+    QueuePaging,
+    QueuePosition,
+    QueueSort,
+    QueuesReport,
+    QueueSubset,
+    QueueTotals,
+)
 from trailbeam_server.timeline.model.queue_facts import EventSourceMapping
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
@@ -32,30 +50,69 @@ class QueuesAndRange(Parameters, kw_only=True, frozen=True):
         default=None, name="to"
     )
 
-    def location(self) -> tuple[str | None, str | None]:
+    def location(self, *others: Queue | None) -> tuple[str | None, str | None]:
         """Returns the region and account, which a queue's URL or ARN can give too."""
         try:
-            return region_and_account(self.region, self.account, filter(None, [self.queue]))
+            return region_and_account(self.region, self.account, filter(None, [self.queue, *others]))
         except ValueError as error:
             raise ApiError(400, str(error)) from None
 
 
-class QueueFigures(QueuesAndRange, kw_only=True, frozen=True):
+class QueueSelection(QueuesAndRange, kw_only=True, frozen=True):
+    name_contains: Annotated[
+        str | None, TEXT, "Part of a name, in any case. A URL or ARN also gives the region and account."
+    ] = None
+    dead_letters_from: Annotated[
+        Queue | None, QUEUE, "Only the queues that may hold dead letters of this one."
+    ] = None
+
+    def wanted(self) -> QueueFilter:
+        try:
+            part = QUEUE.parse(self.name_contains) if self.name_contains else None
+        except ValueError:
+            part = Queue(self.name_contains or "")
+        queues = self.queue, part, self.dead_letters_from
+        name, contains, source = (each.name if each else None for each in queues)
+        return QueueFilter(name, *self.location(*queues[1:]), contains, source)
+
+    def period(self, now: int) -> tuple[int, int]:
+        check_range(self.since, self.until)
+        until = max(now, self.since or 0) if self.until is None else self.until
+        since = max(0, until - DEFAULT_RANGE) if self.since is None else self.since
+        if until - since > MAX_RANGE_DAYS * 86_400 * SECOND:
+            raise ApiError(400, f"from and to must be at most {MAX_RANGE_DAYS} days apart")
+        return since, until
+
+
+class QueueFigures(QueueSelection, kw_only=True, frozen=True):
     series: Annotated[bool, FLAG, "False leaves each series empty, which is most of the answer."] = True
+    sort: Annotated[QueueSort, choice(*get_args(QueueSort)), "By name, the worst first, or the busiest."] = (
+        "name"
+    )
+    show: Annotated[
+        QueueSubset | None,
+        choice(*get_args(QueueSubset)),
+        "Only the queues that need the SDK, or that have stuck messages that need no attention.",
+    ] = None
+    limit: Annotated[int, integer(1, MAX_QUEUES), "The most queues on a page."] = MAX_QUEUES
+    cursor: Annotated[
+        QueuePosition | None, cursor_of(QueuePosition), "The next_cursor of the page before."
+    ] = None
     format: Format = "json"
 
 
 def queues(caller: Caller, params: QueueFigures) -> QueuesReport:
     """Each queue's health, traffic, trouble, producers and consumers. By default, over the last hour."""
-    check_range(params.since, params.until)
-    region, account = params.location()
+    paging = QueuePaging(params.sort, params.show, params.limit, params.cursor)
     with caller.read() as reader:
-        until = max(reader.now, params.since or 0) if params.until is None else params.until
-        since = max(0, until - DEFAULT_RANGE) if params.since is None else params.since
-        if until - since > MAX_RANGE_DAYS * 86_400 * SECOND:
-            raise ApiError(400, f"from and to must be at most {MAX_RANGE_DAYS} days apart")
-        name = params.queue.name if params.queue else None
-        return reader.queues(since, until, name, region, account, params.series and params.format == "json")
+        series = params.series and params.format == "json"
+        return reader.queue_page(params.wanted(), *params.period(reader.now), paging, series)
+
+
+def queue_totals(caller: Caller, params: QueueSelection) -> QueueTotals:
+    """Sums over all queues, without a row for each. With over 200 queues, they may be 30 s old."""
+    with caller.read() as reader:
+        return reader.queue_totals(params.wanted(), *params.period(reader.now))
 
 
 class CaveatList(Struct):
@@ -133,4 +190,8 @@ class Synced(Struct):
     now: int  # the server's clock, in nanoseconds since 1970
 
 
-ENDPOINTS = [Endpoint("/api/queues", queues, csv=csv_tables.QUEUES), Endpoint("/api/caveats", caveats)]
+ENDPOINTS = [
+    Endpoint("/api/queues", queues, csv=csv_tables.QUEUES),
+    Endpoint("/api/queue-totals", queue_totals),
+    Endpoint("/api/caveats", caveats),
+]

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, get_args
+from functools import cached_property
+from typing import get_args
 
 from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.queue_facts import QueueFacts, QueueSettings
@@ -20,7 +21,8 @@ MAX_QUEUE_NAME = 80  # SQS's limit. A longer recorded name would make a cursor t
 _STATUSES, _SEVERITIES, _RISK_CODES = get_args(Status), get_args(Severity), list(RISKS)
 
 
-class Problems(NamedTuple):
+@dataclass(frozen=True)
+class Problems:
     """The problems of some teams, worst first."""
 
     problems: list[Problem]
@@ -32,6 +34,18 @@ class Problems(NamedTuple):
     @property
     def exact(self) -> bool:
         return not self.unexamined
+
+    def naming(self, team: str, name: str) -> list[Problem]:
+        """Returns those that have a queue of this name as their source or their dead-letter queue."""
+        return self._by_name.get((team, name), [])
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], list[Problem]]:
+        found: dict[tuple[str, str], list[Problem]] = {}
+        for problem in self.problems:
+            for name in {problem.queue, *problem.dead_letter_queues}:
+                found.setdefault((problem.team, name), []).append(problem)
+        return found
 
 
 @dataclass(frozen=True)

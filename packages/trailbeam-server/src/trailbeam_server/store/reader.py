@@ -35,12 +35,13 @@ from .publishes.lookup import StoredPublishes
 from .queries.caveats import find_caveats
 from .queries.erasures import describe_erasures
 from .queries.lists import list_messages
-from .queries.queue_reports import report_queues
+from .queries.queue_overview import RecentOverviews
+from .queries.queue_pages import QueuePages
 from .queries.repeated_work import repeated_work
 from .queries.search_index import SearchIndex
 from .queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, decode_status
 from .receipts.lookup import StoredReceipts
-from .reports import Loss, Outage, QueuesReport, Totals
+from .reports import Loss, Outage, QueueFilter, QueuePaging, QueuesReport, QueueTotals, Totals
 from .schema import messages, status_records, tokens, totals
 from .traces import ranges, rollups
 from .traces.reader import TeamTraces
@@ -57,9 +58,11 @@ class Reader(Snapshot):
         settings: Settings,
         now: int,
         recent: RecentEvaluations | None = None,
+        overviews: RecentOverviews | None = None,
     ) -> None:
         super().__init__(connection, teams, settings, now)
-        self._recent = recent
+        self._recent, self._overviews = recent, overviews
+        self._problems: Problems | None = None
 
     def teams_with(self, message_id: str) -> list[str]:
         """Returns the teams that have a message with this ID."""
@@ -132,7 +135,15 @@ class Reader(Snapshot):
         account: str | None = None,
         series: bool = True,
     ) -> QueuesReport:
-        return report_queues(self, self.problems(), since, until, name, region, account, series)
+        return self.queue_page(QueueFilter(name, region, account), since, until, QueuePaging(), series)
+
+    def queue_page(
+        self, wanted: QueueFilter, since: int, until: int, paging: QueuePaging, series: bool
+    ) -> QueuesReport:
+        return QueuePages(self, self.problems, self._overviews, wanted, since, until).page(paging, series)
+
+    def queue_totals(self, wanted: QueueFilter, since: int, until: int) -> QueueTotals:
+        return QueuePages(self, self.problems, self._overviews, wanted, since, until).totals()
 
     def caveats(
         self,
@@ -148,7 +159,9 @@ class Reader(Snapshot):
 
     def problems(self, fresh: bool = False) -> Problems:
         """Returns every problem, of any status. Unless `fresh`, a large store's may be up to 30 s old."""
-        return read_problems(self, self._recent, fresh)
+        if fresh or self._problems is None:
+            self._problems = read_problems(self, self._recent, fresh)
+        return self._problems
 
     def queues_of_problem(self, problem_id: str) -> set[Queue]:
         """Returns the source queue of a problem's messages, or nothing if it has none."""

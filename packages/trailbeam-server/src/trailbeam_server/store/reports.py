@@ -1,5 +1,7 @@
 """The store's answers about queues and about itself."""
 
+from typing import Literal, NamedTuple
+
 from msgspec import Struct, field
 
 from trailbeam_server.timeline.model.queue_facts import QueueSettings
@@ -7,6 +9,29 @@ from trailbeam_server.timeline.response.aws_report import AwsReport
 from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.queue_display import QueueDisplay, QueueHealth
 from trailbeam_server.timeline.rules.stuck import StuckReason
+
+# The most queues in one answer, or in one scrape of /metrics.
+MAX_QUEUES = 20_000
+
+QueueSort = Literal["name", "trouble", "traffic"]
+QueueSubset = Literal["needs_sdk", "less_urgent"]
+# Urgency, negated figures, the team and the queue's three parts, and the queue's ID.
+QueuePosition = tuple[int, tuple[int, ...], tuple[str, str, str, str], int]
+
+
+class QueueFilter(NamedTuple):
+    name: str | None = None
+    region: str | None = None
+    account: str | None = None
+    name_contains: str | None = None
+    dead_letters_from: str | None = None  # a source queue's name
+
+
+class QueuePaging(NamedTuple):
+    sort: QueueSort = "name"
+    subset: QueueSubset | None = None
+    limit: int = MAX_QUEUES
+    cursor: QueuePosition | None = None
 
 
 class Figures(Struct):
@@ -142,6 +167,46 @@ class QueuesReport(Struct):
     to: str
     bucket_s: int
     queues: list[QueueReport]
+    caveats: list[Caveat]
+    next_cursor: str | None
+    total: int | None  # on all pages. Null if there are several, and neither `sort` nor `show` counted them
+    notice: str | None  # says so if the series are coarser than usual
+
+
+class QueueShare(Struct):
+    name: str
+    region: str | None
+    account: str | None
+    team: str
+    messages: int
+
+
+class QueueShares(Struct):
+    """Some messages, and the ten queues that have most of them."""
+
+    messages: int
+    queues: int  # that have any
+    largest: list[QueueShare]
+
+
+class QueueSums(Struct, kw_only=True):
+    queues: int  # this and the next three count queues
+    synced: int
+    needs_sdk: int
+    polls_failing: int
+    stuck_counts: StuckCounts  # here a probable dead letter counts once
+    needs_attention: int  # those of them that are failing, overdue or dead-lettered
+    failing_or_overdue: QueueShares
+    succeeded_twice: QueueShares  # in the range
+    dead_letters: QueueShares  # by their source queue
+
+
+class QueueTotals(QueueSums, kw_only=True):
+    """The sums over the queues' reports."""
+
+    from_: str = field(name="from")
+    to: str
+    as_of: str
     caveats: list[Caveat]
 
 

@@ -25,6 +25,7 @@ from .maintenance.rebuilding import Rebuilt, rebuild
 from .messages.counters import Counters
 from .problems import ignoring, outboxes
 from .problems.evaluation import RecentEvaluations
+from .queries.queue_overview import RecentOverviews
 from .read_control import ReadControl
 from .reader import Reader
 from .uptime import Uptime, WriteFailure
@@ -40,7 +41,7 @@ class Store:
         self.database = database
         self._uptime = Uptime(database)
         self._writer = Writer(database, self._uptime)
-        self._evaluations = RecentEvaluations()
+        self._evaluations, self._overviews = RecentEvaluations(), RecentOverviews()
 
     def keep_uptime(self) -> None:
         """Records, from now until `close`, that this server is accepting spans."""
@@ -125,9 +126,10 @@ class Store:
         control: ReadControl | None = None,
     ) -> Iterator[Reader]:
         # An evaluation for one time says nothing about a time that the caller chooses.
-        now, recent = (time.time_ns(), self._evaluations) if now is None else (now, None)
+        recent = (self._evaluations, self._overviews) if now is None else (None, None)
+        now = time.time_ns() if now is None else now
         with self.database.reading(control) as connection:
-            yield Reader(connection, sorted(teams), settings or Settings(), now, recent)
+            yield Reader(connection, sorted(teams), settings or Settings(), now, *recent)
 
     def close(self) -> None:
         self._writer.close()

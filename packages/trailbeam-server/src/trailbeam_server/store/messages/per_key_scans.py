@@ -21,6 +21,20 @@ _WITH_OLDER = select(filter_keys.c.filter_key_id).where(
     ),
 )
 
+_UNDELETED = select(messages.c.filter_key_id).where(messages.c.due.is_not(None))
+_FIRST_UNDELETED = (
+    _UNDELETED.where(messages.c.filter_key_id == filter_keys.c.filter_key_id)
+    .correlate(filter_keys)
+    .limit(bindparam("most"))
+    .subquery()
+)
+_COUNT_UNDELETED = select(
+    filter_keys.c.filter_key_id, select(func.count()).select_from(_FIRST_UNDELETED).scalar_subquery()
+).where(
+    filter_keys.c.team == bindparam("team"),
+    filter_keys.c.filter_key_id.in_(bindparam("keys", expanding=True)),
+)
+
 
 @contextmanager
 def _limits_within_shards(connection: Connection) -> Iterator[None]:
@@ -49,6 +63,17 @@ def nth_time(
             query.order_by(time if oldest_first else time.desc()).offset(n - 1).limit(1)
         )
     return found
+
+
+def count_undeleted(connection: Connection, team: str, ids: Sequence[int], most: int) -> dict[int, int]:
+    """Counts the undeleted messages of each key that has any. It may stop once a count reaches `most`."""
+    if connection.dialect.name == "sqlite":
+        rows = rows_for(connection, _COUNT_UNDELETED, ids, team=team, most=most)
+        return {id_: number for id_, number in rows if number}
+    first = _of_each(_UNDELETED, ids, most)
+    query = first.add_columns(func.count()).group_by(*first.selected_columns).limit(len(ids))
+    with _limits_within_shards(connection):
+        return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def with_older(connection: Connection, team: str, ids: Sequence[int], cutoff: int) -> list[int]:

@@ -35,6 +35,11 @@ def _release_in(name: str) -> Release:
     return service_name, service_version
 
 
+def total_of(counts: Mapping[str, int], figure: VersionFigure) -> int:
+    prefix = f"{figure} "
+    return sum([number for name, number in counts.items() if name.startswith(prefix)])
+
+
 def by_version(counts: Mapping[str, int], figure: VersionFigure) -> Counter[Release]:
     """Picks one figure out of a queue's counts, for each service name and version."""
     prefix = f"{figure} "

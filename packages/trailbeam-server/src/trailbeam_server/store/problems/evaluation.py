@@ -69,6 +69,8 @@ def read_problems(snapshot: Snapshot, recent: RecentEvaluations | None, fresh: b
     for team in snapshot.teams:
         found = recent.get(snapshot, team, fresh) if recent else _evaluate(snapshot, team).found
         ignored = ignored_until(snapshot.connection, team, snapshot.now)
+        if len(snapshot.teams) == 1 and not ignored and found.as_of <= as_of:
+            return found
         problems += [
             as_ignored(each, ignored[each.id]) if each.id in ignored else each for each in found.problems
         ]
@@ -78,7 +80,7 @@ def read_problems(snapshot: Snapshot, recent: RecentEvaluations | None, fresh: b
 
 
 def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = None) -> _Evaluation:
-    keys = {id_: key for id_, key in snapshot.filter_keys.items() if key.team == team}
+    keys = snapshot.keys(team).by_id
     counting = Counting(snapshot, team, keys, known_endings).run()
     traffic = TrafficReader(snapshot.connection, team)
     problems = [
@@ -93,5 +95,6 @@ def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = Non
     problems += risks_of(context, StoredQueueRecords(snapshot, team, problems))
     work = counting.counted + _READ_COST * (counting.examined + len(keys) + len(context.queues))
     unexamined = frozenset((team, queue) for queue in counting.unexamined)
+    problems.sort(key=position_of)
     found = Problems(problems, unexamined, snapshot.now, unread_topics(snapshot, team))
     return _Evaluation(found, work, counting.endings)

@@ -72,20 +72,19 @@ class StoredPublishes:
 
     def arrivals(self, queue: Queue, since: int, limit: int, latest: bool = False) -> list[str]:
         found: list[tuple[int, str]] = []
-        for key_id in self._keys_without_send.get(queue, ()):
+        for key_id in self._keys_without_send(queue):
             values = {"key_id": key_id, "since": since, "limit": limit}
             rows = self._connection.execute(_LAST_OF_KEY if latest else _FIRST_OF_KEY, values)
             found += [(time, message_id) for time, message_id in rows.all()]
         return [message_id for _, message_id in sorted(found, reverse=latest)[:limit]]
 
-    @cached_property
-    def _keys_without_send(self) -> dict[Queue, list[int]]:
-        found: dict[Queue, list[int]] = {}
-        for id_, key in self._snapshot.filter_keys.items():
-            figures = {figure for _, figure in key.counted}
-            if key.team == self._team and not figures & {"sent", "failed_sends"}:
-                found.setdefault(key.source, []).append(id_)
-        return found
+    def _keys_without_send(self, queue: Queue) -> list[int]:
+        return [
+            id_
+            for id_, key in self._snapshot.keys(self._team).naming([("queue", queue.name)]).items()
+            if key.source == queue
+            and {"sent", "failed_sends"}.isdisjoint(figure for _, figure in key.counted)
+        ]
 
     @cached_property
     def erased_until(self) -> int:

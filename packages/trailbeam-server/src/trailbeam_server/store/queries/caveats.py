@@ -1,7 +1,8 @@
 """Finds the lost records and outages that touch some queues and a range of time."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 from sqlalchemy import select
@@ -10,13 +11,20 @@ from trailbeam_server.timeline.findings import Release
 from trailbeam_server.timeline.model.status import Gap, gap_of
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import LATEST, SECOND
-from trailbeam_server.timeline.response.caveats import Caveat, caveats_of, not_recorded, unknown_queue
+from trailbeam_server.timeline.response.caveats import (
+    MAX_SEPARATE_CAVEATS,
+    Caveat,
+    caveats_of,
+    not_recorded,
+    unknown_queue,
+)
 from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.coverage import only_aws_knows
 from trailbeam_server.timeline.rules.harmless_gaps import (
     MAX_RESTART,
+    any_rode_out,
     gaps_that_touch_release,
-    queues_that_rode_out,
+    rode_out,
 )
 
 from ..schema import status_records
@@ -24,6 +32,8 @@ from ..uptime import outages
 from .snapshot import Snapshot, decode_status
 
 MAX_LOSSES_IN_RANGE = 5000
+# An outage or a loss that touches more queues than this gets one caveat, which names none.
+MAX_QUEUES_NAMED = 100
 # On a list with no range. Otherwise every list would have a caveat, and people would learn to skip them.
 RESTART_SHOWN_FOR = 86_400 * SECOND
 
@@ -42,41 +52,114 @@ def find_caveats(
     With a service or version in `release`, it leaves out those that cannot hide that release's trouble.
     """
     restarts_since = snapshot.now - RESTART_SHOWN_FOR if (since, until) == (None, None) else 0
-    since, until = since or 0, LATEST if until is None else until
+    period = since or 0, LATEST if until is None else until
     gaps: list[tuple[str | None, Gap]] = []
     for team in snapshot.teams:
-        context = snapshot.context(team)
-        down = [
-            Gap(start, end, "server_down")
-            for start, end in outages(snapshot.connection, snapshot.now, [team], max_runs=None)
-            if since <= end and start < until and (end - start > MAX_RESTART or end >= restarts_since)
-        ]
-        found = [
-            *_outages_by_queue(down, context),
-            *_by_queue(_losses(snapshot, team, since, until), context),
-        ]
-        for gap in filter(gaps_that_touch_release(*release, context), found) if found else ():
-            if gap.queue:
-                touches = _touches(gap.queue, names, region, account, context)
-            else:
-                # A service that is recorded on no queue is not a client of the ones asked about.
-                touches = gap.service_name is None or not names
-            if touches:
-                gaps.append((team, gap))
+        if found := _gaps(snapshot, team, *period, restarts_since):
+            scope = _Scope(snapshot.context(team), names, region, account, release)
+            gaps += [(team, gap) for gap in scope.touching(found)]
     unknown = [_if_unknown(snapshot, name, region, account) for name in sorted(set(names))]
-    # A filter key shows that some queue has records, without loading every queue.
-    if not (names or snapshot.filter_keys):
+    # A filter key shows that some queue has records, without going through every queue.
+    if not (names or any(snapshot.keys(team).by_id for team in snapshot.teams)):
         unknown.append(_if_not_recorded(snapshot, None, region, account))
     return [*filter(None, unknown), *caveats_of(_shared_outages_once(gaps, snapshot.teams))]
 
 
-def _outages_by_queue(down: list[Gap], context: ReadContext) -> Iterator[Gap]:
-    """Repeats an outage that some queues rode out for each of the other queues."""
-    for outage in down:
-        if whole := queues_that_rode_out(outage, context):
-            yield from (replace(outage, queue=queue) for queue in context.known_queues if queue not in whole)
+def caveats_on(snapshot: Snapshot, team: str, names: Collection[str], since: int, until: int) -> list[Caveat]:
+    """Returns the losses and outages that touch these known queues of one team."""
+    if not (found := _gaps(snapshot, team, since, until, 0)):
+        return []
+    scope = _Scope(snapshot.context(team), names, None, None, (None, None))
+    return caveats_of((team, gap) for gap in scope.touching(found))
+
+
+def _gaps(snapshot: Snapshot, team: str, since: int, until: int, restarts_since: int) -> list[Gap]:
+    down = [
+        Gap(start, end, "server_down")
+        for start, end in outages(snapshot.connection, snapshot.now, [team], max_runs=None)
+        if since <= end and start < until and (end - start > MAX_RESTART or end >= restarts_since)
+    ]
+    return down + _losses(snapshot, team, since, until)
+
+
+class _Scope:
+    """The queues and the release that an answer is about."""
+
+    def __init__(
+        self,
+        context: ReadContext,
+        names: Collection[str],
+        region: str | None,
+        account: str | None,
+        release: Release,
+    ) -> None:
+        self._context, self._names, self._place = context, set(names), (region or "", account or "")
+        self._touches_release: Callable[[Gap], bool] = gaps_that_touch_release(*release, context)
+        # A gap on a queue also hides its probable dead letters.
+        self._near = {
+            queue
+            for name in self._names
+            for queue in (*context.known_by_name(name), *context.sources_by_name(name))
+            if not context.alias_for(queue)
+        }
+
+    def touching(self, gaps: Iterable[Gap]) -> Iterator[Gap]:
+        """Yields the gaps that matter. One that names no queue is repeated for each that it touches."""
+        by_service = defaultdict(list)
+        for gap in gaps:
+            if gap.cause == "server_down" and any_rode_out(gap, self._context):
+                queues = self._near if self._names else self._context.known_queues
+                yield from self._spread(
+                    gap, (each for each in queues if not rode_out(gap, each, self._context))
+                )
+            elif gap.service_name is not None and not gap.queue:
+                by_service[gap.service_name].append(gap)
+            elif self._touches(gap):
+                yield gap
+        for service, losses in by_service.items():
+            yield from self._of_service(service, losses)
+
+    def _of_service(self, service: str, losses: list[Gap]) -> Iterator[Gap]:
+        context = self._context
+        if self._names:
+            used = [
+                queue
+                for queue in self._near
+                if any(client.service_name == service for client in context.facts(queue).clients)
+            ]
         else:
-            yield outage
+            used = list(islice(filter(self._is_in_place, context.used_by(service)), MAX_QUEUES_NAMED + 1))
+            if len(used) > MAX_QUEUES_NAMED or not any(context.used_by(service)):
+                yield from filter(self._touches, losses)
+                return
+        for gap in _joined(losses) if len(used) > MAX_SEPARATE_CAVEATS else losses:
+            yield from filter(self._touches, (replace(gap, queue=each, queue_inferred=True) for each in used))
+
+    def _spread(self, outage: Gap, queues: Iterable[Queue]) -> list[Gap]:
+        touching = filter(self._touches, (replace(outage, queue=queue) for queue in queues))
+        found = list(islice(touching, None if self._names else MAX_QUEUES_NAMED + 1))
+        return found if self._names or len(found) <= MAX_QUEUES_NAMED else [outage]
+
+    def _is_in_place(self, queue: Queue) -> bool:
+        return queue.may_be(Queue(queue.name, *self._place))
+
+    def _touches(self, gap: Gap) -> bool:
+        if (queue := gap.queue) and self._names and queue.name not in self._names:
+            dlq = self._context.dead_letter_queue(queue)
+            if dlq is None or dlq.name not in self._names:
+                return False
+        return (queue is None or self._is_in_place(queue)) and self._touches_release(gap)
+
+
+def _joined(losses: list[Gap]) -> list[Gap]:
+    """Makes one gap of each version's losses, as their caveats would be for so many queues anyway."""
+    joined: dict[tuple[str | None, bool], Gap] = {}
+    for gap in losses:
+        if other := joined.get(kind := (gap.service_version, bool(gap.lost_spans))):
+            start, end = min(gap.start, other.start), max(gap.end, other.end)
+            gap = replace(gap, start=start, end=end, lost_spans=gap.lost_spans + other.lost_spans)
+        joined[kind] = gap
+    return list(joined.values())
 
 
 def _shared_outages_once(
@@ -106,42 +189,12 @@ def _losses(snapshot: Snapshot, team: str, since: int, until: int) -> list[Gap]:
     return [gap for gap in losses if since <= gap.end and gap.start < until]
 
 
-def _by_queue(losses: list[Gap], context: ReadContext) -> Iterator[Gap]:
-    """Repeats a loss that names no queue for each queue that its service uses, if any is known."""
-    used: dict[str, list[Queue]] = {}
-    for gap in losses:
-        service = gap.service_name
-        if gap.queue or service is None:
-            yield gap
-            continue
-        if service not in used:
-            used[service] = [
-                queue
-                for queue, facts in context.queues.items()
-                if any(client.service_name == service for client in facts.clients)
-            ]
-        for queue in used[service]:
-            yield replace(gap, queue=queue, queue_inferred=True)
-        if not used[service]:
-            yield gap
-
-
-def _touches(
-    queue: Queue, names: Collection[str], region: str | None, account: str | None, context: ReadContext
-) -> bool:
-    """Whether a loss on this queue matters to the filter. It also hides the queue's probable dead letters."""
-    if not queue.may_be(Queue(queue.name, region or "", account or "")):
-        return False
-    if not names or queue.name in names:
-        return True
-    dlq = context.dead_letter_queue(queue)
-    return dlq is not None and dlq.name in names
-
-
 def _if_unknown(snapshot: Snapshot, name: str, region: str | None, account: str | None) -> Caveat | None:
-    known = [queue for team in snapshot.teams for queue in snapshot.context(team).known_queues]
+    contexts = [snapshot.context(team) for team in snapshot.teams]
+    known = [queue for context in contexts for queue in context.known_by_name(name)]
     if any(queue.fits(name, region, account) for queue in known):
         return _if_not_recorded(snapshot, name, region, account)
+    known = known or [queue for context in contexts for queue in context.known_queues]
     return unknown_queue(Queue(name, region or "", account or ""), known)
 
 
@@ -151,7 +204,7 @@ def _if_not_recorded(
     """Returns a caveat if the filter matches queues, and nothing is recorded on them."""
     caveat = None
     for context in map(snapshot.context, snapshot.teams):
-        for queue in context.known_queues:
+        for queue in context.known_by_name(name) if name else context.known_queues:
             if queue.fits(name, region, account):
                 if not only_aws_knows(queue, context):
                     return None

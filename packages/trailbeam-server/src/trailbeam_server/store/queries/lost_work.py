@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Select, func, literal, select
 
+from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.work import WorkRule, work_of, work_rules
 
@@ -27,13 +28,10 @@ class LostWork(NamedTuple):
 
 
 def count_lost(
-    snapshot: Snapshot, team: str, queues: Collection[Queue], with_gone: Collection[int], periods: range
+    snapshot: Snapshot, team: str, keys: Mapping[int, FilterKey], with_gone: Collection[int], periods: range
 ) -> LostWork:
     """Counts lost work. Of undeleted messages, it needs to query only the keys in `with_gone`."""
     context, lost = snapshot.context(team), LostWork(defaultdict(Counter), set())
-    keys = {
-        id_: key for id_, key in snapshot.filter_keys.items() if key.team == team and key.source in queues
-    }
     # The keys whose messages share their rules, apart from tasks that may have a retry.
     plain: defaultdict[tuple[WorkRule, ...], list[int]] = defaultdict(list)
     tasks: defaultdict[tuple[WorkRule, ...], list[int]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """Builds the report on each queue: its counts over a range, what is stuck on it now, and its health."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -13,62 +13,47 @@ from trailbeam_server.problems.query import Problems
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.response.aws_report import aws_report
-from trailbeam_server.timeline.response.caveats import Caveat, each_outage_once
+from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.queue_display import queue_display
 from trailbeam_server.timeline.rules.coverage import needs_sdk, only_aws_knows, source_queues
 
-from ..messages.counters import BUCKET_WIDTHS_S
-from ..messages.version_counts import by_version
+from ..messages.version_counts import total_of
 from ..publishes.journeys import records_of
-from ..reports import (
-    FailingConsumer,
-    Figures,
-    Point,
-    QueueReport,
-    QueuesReport,
-)
+from ..reports import FailingConsumer, Figures, Point, QueueReport
 from .bucket_counts import Series, added, percentiles, read_buckets
-from .caveats import find_caveats
+from .caveats import caveats_on
 from .lost_work import count_lost
 from .queue_clients import consumers_of, producers_of
 from .snapshot import Snapshot
 from .undeleted import Undeleted
 
-MAX_POINTS = 180
+# Queues are read a batch at a time, which bounds the memory that their counts take.
+MAX_BATCH = 500
+_MAX_BUCKETS_PER_BATCH = 15_000
 
 _FIGURES = frozenset(Figures.__struct_fields__)
 
 
-def report_queues(
+def reports_of(
     snapshot: Snapshot,
+    team: str,
+    queues: Sequence[Queue],
+    starts: range,
     problems: Problems,
-    since: int,
-    until: int,
-    name: str | None,
-    region: str | None,
-    account: str | None,
-    series: bool,
-) -> QueuesReport:
-    width = next(
-        (each for each in BUCKET_WIDTHS_S if until - since <= MAX_POINTS * each * SECOND),
-        BUCKET_WIDTHS_S[-1],
-    )
-    starts = range(since // (width * SECOND) * width, -(-until // (width * SECOND)) * width, width)
-    since, until = starts.start * SECOND, starts.stop * SECOND
-    caveats = find_caveats(snapshot, [name] if name else [], region, account, since, until)
-    # Each row says this itself.
-    caveats = [each for each in caveats if each.code != "not_recorded"]
-    reports = []
-    for team in snapshot.teams:
-        chosen = [queue for queue in snapshot.context(team).known_queues if queue.fits(name, region, account)]
-        of_team = _TeamReports(snapshot, team, chosen, starts, problems, caveats)
-        reports += [of_team.report(queue, series) for queue in chosen if not of_team.is_leftover(queue)]
-    for report in reports if name else ():
-        _count_waiting_publishes(snapshot, report)
-    return QueuesReport(iso(since), iso(until), width, reports, each_outage_once(caveats))
+    buckets_per_point: int | None,
+) -> Iterator[QueueReport]:
+    """Yields the reports on these queues, apart from leftovers. No `buckets_per_point` gives no series."""
+    size = min(MAX_BATCH, _MAX_BUCKETS_PER_BATCH // max(1, len(starts)))
+    points = starts[::buckets_per_point] if buckets_per_point else range(0)
+    # Most points of most queues are empty, and they all share these.
+    empty = [Point(time=iso(start * SECOND)) for start in points]
+    for first in range(0, len(queues), size):
+        some = queues[first : first + size]
+        batch = _Batch(snapshot, team, some, starts, problems)
+        yield from (batch.report(queue, points, empty) for queue in some if not batch.is_leftover(queue))
 
 
-def _count_waiting_publishes(snapshot: Snapshot, report: QueueReport) -> None:
+def add_waiting_publishes(snapshot: Snapshot, report: QueueReport) -> None:
     """Adds them to one report. That takes dozens of queries, which a list of every queue cannot afford."""
     queue = Queue(report.name, report.region or "", report.account or "")
     waiting = list(waiting_in(queue, Linker(records_of(snapshot, report.team))))
@@ -76,35 +61,29 @@ def _count_waiting_publishes(snapshot: Snapshot, report: QueueReport) -> None:
     report.display = replace(report.display, waiting_publishes=[each.describe() for each in waiting])
 
 
-class _TeamReports:
+class _Batch:
     """Reads at once what the reports on some of a team's queues need."""
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        team: str,
-        queues: list[Queue],
-        starts: range,
-        problems: Problems,
-        caveats: Sequence[Caveat],
+        self, snapshot: Snapshot, team: str, queues: Sequence[Queue], starts: range, problems: Problems
     ) -> None:
-        self._team, self._context, self._starts = team, snapshot.context(team), starts
+        self._team, self._context = team, snapshot.context(team)
         self._periods = range(starts.start * SECOND, starts.stop * SECOND, starts.step * SECOND)
-        self._buckets = read_buckets(snapshot, team, [*queues, *self._context.aliases], starts)
-        for alias, queue in self._context.aliases.items():
+        aliases = {alias: queue for queue in queues for alias in self._context.aliases_of(queue)}
+        self._buckets = read_buckets(snapshot, team, [*queues, *aliases], starts)
+        for alias, queue in aliases.items():
             for start, figures in self._buckets[alias].items():
                 self._buckets[queue][start] = added([figures, self._buckets[queue].get(start, {})])
-        self._undeleted = Undeleted(snapshot, team, queues)
-        self._lost = count_lost(snapshot, team, set(queues), self._undeleted.keys_with_gone, self._periods)
-        self._problems: defaultdict[str, list[Problem]] = defaultdict(list)
-        self._unexamined, self._unread_topics = problems.unexamined, problems.unread_topics
-        for problem in problems.problems:
-            for name in {problem.queue, *problem.dead_letter_queues} if problem.team == team else ():
-                self._problems[name].append(problem)
+        names = {queue.name for queue in queues}
+        keys = snapshot.keys_around(team, names)
+        self._undeleted = Undeleted(snapshot, team, queues, keys)
+        chosen = set(queues)
+        sent_here = {id_: key for id_, key in keys.items() if key.source in chosen}
+        self._lost = count_lost(snapshot, team, sent_here, self._undeleted.keys_with_gone, self._periods)
+        self._problems = problems
         self._caveats: defaultdict[str | None, list[Caveat]] = defaultdict(list)
-        for caveat in caveats:
-            if caveat.team in (None, team):
-                self._note_caveat(caveat)
+        for caveat in caveats_on(snapshot, team, names, self._periods.start, self._periods.stop):
+            self._note_caveat(caveat)
 
     def _note_caveat(self, caveat: Caveat) -> None:
         if caveat.queue:
@@ -136,20 +115,20 @@ class _TeamReports:
         is_partial = not all(queue) and self._context.facts(queue).only_observed
         return is_partial and not any(self._buckets[queue].values())
 
-    def report(self, queue: Queue, with_series: bool) -> QueueReport:
+    def report(self, queue: Queue, points: range, empty: list[Point]) -> QueueReport:
         facts, undeleted, series = self._context.facts(queue), self._undeleted, self._series(queue)
         whole, stuck, oldest = added(series.values()), undeleted.stuck_counts(queue), undeleted.oldest(queue)
         dead_letters = undeleted.dead_letters(queue)
         blocked_groups, all_blocked_groups = undeleted.blocked_groups(queue)
         caveats = [each for each in self._caveats[queue.name] if _queue_of(queue.name, each).may_be(queue)]
         evidence = Evidence(
-            [each for each in self._problems[queue.name] if self._names(each, queue)],
+            [each for each in self._problems.naming(self._team, queue.name) if self._names(each, queue)],
             caveats + self._caveats[None],
             holds_messages=oldest is not None,
             active=bool(whole),
             lost=whole["lost"],
-            all_examined=(self._team, queue) not in self._unexamined,
-            unread_topics=self._unread_topics.get((self._team, queue), ()),
+            all_examined=(self._team, queue) not in self._problems.unexamined,
+            unread_topics=self._problems.unread_topics.get((self._team, queue), ()),
         )
         health, reason = health_of(queue, evidence, self._context)
         now, aws_only = self._context.now, not whole and only_aws_knows(queue, self._context)
@@ -172,10 +151,7 @@ class _TeamReports:
             oldest=oldest,
             wait=percentiles(whole, "wait "),
             handling=percentiles(whole, "handling "),
-            series=[
-                Point(**_figures(series.get(start, {})), time=iso(start * SECOND))
-                for start in (self._starts if with_series and not aws_only else ())
-            ],
+            series=[] if aws_only else _points(series, points, empty),
             producers=producers_of(facts, observed, whole),
             consumers=consumers_of(facts, observed, whole),
             failing_consumers=[
@@ -197,7 +173,7 @@ class _TeamReports:
 
     def _names(self, problem: Problem, queue: Queue) -> bool:
         source = _queue_of(problem.queue, problem)
-        source = self._context.aliases.get(source, source)
+        source = self._context.alias_for(source) or source
         return source._replace(name=queue.name) == queue or (
             problem.queue != queue.name and self._context.dead_letter_queue(source) == queue
         )
@@ -207,6 +183,17 @@ def _queue_of(name: str, located: Caveat | Problem) -> Queue:
     return Queue(name, located.region or "", located.account or "")
 
 
+def _points(series: Series, starts: range, empty: list[Point]) -> list[Point]:
+    points = empty.copy()
+    by_point = defaultdict(list)
+    for start, counts in series.items() if points else ():
+        by_point[(start - starts.start) // starts.step].append(counts)
+    for index, some in by_point.items():
+        points[index] = Point(**_figures(some[0] if len(some) == 1 else added(some)), time=empty[index].time)
+    return points
+
+
 def _figures(counts: Mapping[str, int]) -> dict[str, int]:
     figures = {name: counts[name] for name in _FIGURES & counts.keys()}
-    return figures | {"failed": by_version(counts, "failed").total()}
+    figures["failed"] = total_of(counts, "failed")
+    return figures

@@ -1,11 +1,12 @@
 """What is on each queue now: its stuck messages, its oldest one, its dead letters and its blocked groups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
 
+from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import blocked_group
 from trailbeam_server.timeline.findings.groups import MAX_WAITING
 from trailbeam_server.timeline.model.step import Queue
@@ -17,6 +18,7 @@ from ..database import rows_for
 from ..packing import unpack_digest
 from ..reports import BlockedGroup, DeadLetters, Oldest, StuckCounts
 from ..schema import messages
+from .few_messages import Judged, judge, read_few
 from .many_keys import MessageRow
 from .redriven import rule_groups_with_copies
 from .snapshot import MESSAGES_BY_ID, Snapshot
@@ -45,6 +47,7 @@ _OLDEST = _UNDELETED.order_by(messages.c.first_seen, messages.c.message_id).limi
 class _Counted(NamedTuple):
     group: RuleGroup
     counts: list[RuleCount]
+    judged: list[Judged] | None  # all its messages, if they are so few that they were read
 
     @property
     def exact(self) -> bool:
@@ -57,23 +60,33 @@ class Undeleted:
     A probable dead letter counts for the queue that it left and for the one that it is probably in.
     """
 
-    def __init__(self, snapshot: Snapshot, team: str, queues: Collection[Queue]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, team: str, queues: Collection[Queue], keys: Mapping[int, FilterKey]
+    ) -> None:
+        """`keys` must include those of the queues, and of the queues that send them dead letters."""
         self._snapshot, self._team, self._context = snapshot, team, snapshot.context(team)
         chosen, dlq_of = set(queues), self._context.dead_letter_queue
         filter_keys = {
             id_: key
-            for id_, key in snapshot.filter_keys.items()
-            if key.team == team and not chosen.isdisjoint((key.current, key.source, dlq_of(key.current)))
+            for id_, key in keys.items()
+            if key.stored_status != "closed"
+            and (key.current in chosen or key.source in chosen or dlq_of(key.current) in chosen)
         }
+        few = read_few(snapshot, team, list(filter_keys))
+        filter_keys = {id_: key for id_, key in filter_keys.items() if few.get(id_) != []}
         self._own: defaultdict[Queue, list[_Counted]] = defaultdict(list)
         self._on_sources: defaultdict[Queue, list[_Counted]] = defaultdict(list)
         self._dead: defaultdict[Queue, Counter[tuple[str, str, bool]]] = defaultdict(Counter)
         self.keys_with_gone: set[int] = set()
         first_seen_by = snapshot.now - int(snapshot.settings.stuck_after_s * SECOND)
         for group in rule_groups_with_copies(snapshot, filter_keys):
-            if not (counts := count_by_rule(snapshot, group, first_seen_by)):
+            counts, judged = judge(group, few, first_seen_by) or (
+                count_by_rule(snapshot, group, first_seen_by),
+                None,
+            )
+            if not counts:
                 continue
-            counted, dlq = _Counted(group, counts), dlq_of(group.queue)
+            counted, dlq = _Counted(group, counts, judged), dlq_of(group.queue)
             self._own[group.queue].append(counted)
             if dlq and (not counted.exact or any(count.rule.moved for count in counts)):
                 self._on_sources[dlq].append(counted)
@@ -91,7 +104,12 @@ class Undeleted:
         """
         moves: Counter[int] = Counter()
         for counted in self._own[queue]:
-            if not counted.exact or any(count.rule.moved for count in counted.counts):
+            if counted.judged is not None:
+                times = (row.last_seen for row, rule in counted.judged if rule.moved)
+                moves.update(
+                    time - time % periods.step for time in times if periods.start <= time < periods.stop
+                )
+            elif not counted.exact or any(count.rule.moved for count in counted.counts):
                 moves.update(count_moves(self._snapshot, counted.group, periods))
         return moves
 
@@ -125,6 +143,9 @@ class Undeleted:
 
     def _oldest_rows(self, groups: list[_Counted], is_here: Callable[[Rule], bool]) -> Iterator[MessageRow]:
         for counted in groups:
+            if counted.judged is not None:
+                yield from (row for row, rule in counted.judged if is_here(rule))
+                continue
             group, times = counted.group, [count.earliest for count in counted.counts if is_here(count.rule)]
             if counted.exact and not times:
                 continue

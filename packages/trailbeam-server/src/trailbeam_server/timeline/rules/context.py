@@ -1,6 +1,6 @@
 """Everything besides a message's own steps that its timeline depends on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -92,29 +92,39 @@ class ReadContext(Struct, frozen=True, dict=True):
         """Maps each queue whose `dead_letter_queue` has this name to that dead-letter queue."""
         sources = set(self._index.find("dead_letters_to", name))
         for dlq in self._named(name):
-            sources.update(dlq._replace(name=source) for source in self.queues[dlq].dead_letter_sources)
-        return {each: dlq for each in sources if (dlq := self.dead_letter_queue(each)) and dlq.name == name}
+            for source in self.queues[dlq].dead_letter_sources:
+                sources.add(dlq._replace(name=source))
+        return {each: to for each in sources if (to := self.dead_letter_queue(each)) and to.name == name}
 
-    @cached_property
-    def known_queues(self) -> list[Queue]:
+    @property
+    def queue_names(self) -> Sequence[str]:
+        """The names of `known_queues`, sorted, and perhaps a few that no queue has any longer."""
+        return self._index.names
+
+    @property
+    def known_queues(self) -> Iterator[Queue]:
         """Every queue, sorted, including dead-letter queues that only a source's settings name."""
-        sources = self._index.find("has", "dead_letter_queue").difference(self.aliases)
-        return sorted(
-            {*self.queues.keys() - self.aliases, *filter(None, map(self.dead_letter_queue, sources))}
-        )
+        return (queue for name in self.queue_names for queue in self.known_by_name(name))
 
     def known_by_name(self, name: str) -> list[Queue]:
         """Returns those of `known_queues` that have this name."""
-        named = [dlq for source, dlq in self.sources_by_name(name).items() if not self.alias_for(source)]
-        return sorted({*named, *(each for each in self._named(name) if not self.alias_for(each))})
+        found = {each for each in self._named(name) if not self.alias_for(each)}
+        if self._index.find("dead_letters_to", name):
+            found.update(dlq for each, dlq in self.sources_by_name(name).items() if not self.alias_for(each))
+        return sorted(found)
 
-    def used_by(self, service_name: str) -> list[Queue]:
+    def used_by(self, service_name: str) -> Iterator[Queue]:
         """Returns the queues on which an SDK has recorded this service."""
-        return [
+        return (
             queue
             for queue in self._index.find("used_by", service_name)
             if service_name in [client.service_name for client in self.facts(queue).clients]
-        ]
+        )
+
+    @property
+    def with_runs(self) -> frozenset[Queue]:
+        """Includes each queue whose consumers have said for how long they were running."""
+        return self._index.find("has", "runs")
 
     @cached_property
     def dead_letter_queues(self) -> set[Queue]:
@@ -123,15 +133,6 @@ class ReadContext(Struct, frozen=True, dict=True):
         return seen.union(
             filter(None, map(self.dead_letter_queue, self._index.find("has", "dead_letter_queue")))
         )
-
-    @cached_property
-    def partly_named(self) -> list[Queue]:
-        """The queues that only stock spans have named, and without their region or account."""
-        return [each for each in self._index.find("has", "partial_name") if self.facts(each).only_observed]
-
-    @cached_property
-    def aliases(self) -> dict[Queue, Queue]:
-        return {each: whole for each in self.partly_named if (whole := self.alias_for(each))}
 
     def alias_for(self, queue: Queue) -> Queue | None:
         """Returns the only queue that this can be, if stock spans name it without its region or account."""
@@ -180,11 +181,19 @@ class ReadContext(Struct, frozen=True, dict=True):
         if not self.gaps:
             return []
         services = {None, *(client.service_name for client in self.facts(queue).clients)}
+        by_name = self._gaps_by_name
         return [
             gap
-            for gap in self.gaps
+            for _, gap in sorted(by_name.get(queue.name, []) + by_name.get(None, []))
             if (gap.queue.may_be(queue) if gap.queue else gap.service_name in services)
         ]
+
+    @cached_property
+    def _gaps_by_name(self) -> dict[str | None, list[tuple[int, Gap]]]:
+        found: dict[str | None, list[tuple[int, Gap]]] = {}
+        for number, gap in enumerate(self.gaps):
+            found.setdefault(gap.queue.name if gap.queue else None, []).append((number, gap))
+        return found
 
     def gaps_over(self, queue: Queue, start: int, end: int) -> list[Gap]:
         """Returns those of `gaps_on` that overlap this period."""

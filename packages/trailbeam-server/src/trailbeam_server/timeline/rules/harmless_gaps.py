@@ -1,5 +1,6 @@
 """Recognizes the gaps in the records that cannot change an answer, and so are no caveats on it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from ..model.queue_facts import QueueFacts
@@ -15,13 +16,20 @@ MAX_RESTART = 30 * SECOND
 MIN_TIME_BEFORE_RELEASE = 300 * SECOND
 
 
-def queues_that_rode_out(outage: Gap, context: ReadContext) -> set[Queue]:
-    """Returns the queues whose consumers kept their records through this outage, and have sent them."""
-    if outage.end - outage.start > MAX_RESTART:
-        return set()
-    found = {queue for queue, facts in context.queues.items() if _consumers_outlived(outage, facts)}
-    dead_letter_queues = filter(None, map(context.dead_letter_queue, found))
-    return found | {queue for queue in dead_letter_queues if not context.facts(queue).consumers}
+def any_rode_out(outage: Gap, context: ReadContext) -> bool:
+    is_restart = outage.end - outage.start <= MAX_RESTART
+    return is_restart and any(_consumers_outlived(outage, context.facts(each)) for each in context.with_runs)
+
+
+def rode_out(restart: Gap, queue: Queue, context: ReadContext) -> bool:
+    """Whether the queue's consumers kept their records through a restart, and have sent them.
+
+    A dead-letter queue with no consumer goes by its sources.
+    """
+    if (facts := context.facts(queue)).consumers or facts.runs:
+        return _consumers_outlived(restart, facts)
+    sources = [source for source, dlq in context.sources_by_name(queue.name).items() if dlq == queue]
+    return any(_consumers_outlived(restart, context.facts(source)) for source in sources)
 
 
 def _consumers_outlived(outage: Gap, facts: QueueFacts) -> bool:
@@ -44,15 +52,20 @@ def gaps_that_touch_release(
     service: str | None, version: str | None, context: ReadContext
 ) -> Callable[[Gap], bool]:
     """Returns a test of whether a gap may hide trouble of this service and version. None stands for any."""
-    clients = [(queue, client) for queue, facts in context.queues.items() for client in facts.clients]
+    if (service, version) == (None, None):
+        return lambda _: True
+    used = context.used_by(service) if service else context.queues
+    clients = [(queue, client) for queue in used for client in context.facts(queue).clients]
     matching = [
         (queue, client)
         for queue, client in clients
         if service in (None, client.service_name) and version in (None, client.service_version)
     ]
-    if not matching or (service, version) == (None, None):
+    if not matching:
         return lambda _: True
-    queues, names = {queue for queue, _ in matching}, {client.service_name for _, client in matching}
+    queues, names = defaultdict(set), {client.service_name for _, client in matching}
+    for queue, _ in matching:
+        queues[queue.name].add(queue)
     first_seen = min(client.first_seen for _, client in matching)
     # If the earlier release was still recorded after a gap, this one would have been too, had it begun.
     earlier_release_until = max(
@@ -70,6 +83,6 @@ def gaps_that_touch_release(
         same_version = version in (None, gap.service_version) or not gap.lost_spans
         if gap.cause == "records_lost" and gap.service_name in names and same_version:
             return True
-        return gap.end >= began and (gap.queue is None or any(map(gap.queue.may_be, queues)))
+        return gap.end >= began and (gap.queue is None or any(map(gap.queue.may_be, queues[gap.queue.name])))
 
     return touches

@@ -7,8 +7,9 @@ from typing import Literal
 from ..model.queue_facts import QueueFacts
 from ..model.step import Queue
 
-# `has` takes "dead_letter_queue" or "partial_name". The others take the name of a queue or a service.
+# `has` takes "dead_letter_queue" or "runs". The others take a queue's or a service's name.
 Relation = Literal["named", "dead_letters_to", "dead_letters_from", "used_by", "has"]
+_NAMING: tuple[Relation, ...] = "named", "dead_letters_to"
 _NONE: frozenset[Queue] = frozenset()
 
 
@@ -18,8 +19,9 @@ class QueueIndex:
     It keeps an entry that no longer holds, so a caller checks the facts of each queue that it finds.
     """
 
-    def __init__(self, entries: dict[tuple[Relation, str | None], frozenset[Queue]] | None = None) -> None:
-        self._entries = entries or {}
+    def __init__(self) -> None:
+        self._entries: dict[tuple[Relation, str | None], frozenset[Queue]] = {}
+        self.names: list[str] = []  # sorted, with those of dead-letter queues that only settings name
 
     def find(self, relation: Relation, name: str | None) -> frozenset[Queue]:
         return self._entries.get((relation, name), _NONE)
@@ -33,13 +35,18 @@ class QueueIndex:
                     new[entry].append(queue)
         if not new:
             return self
-        return QueueIndex(self._entries | {entry: self.find(*entry).union(new[entry]) for entry in new})
+        index = QueueIndex()
+        index._entries = self._entries | {entry: self.find(*entry).union(new[entry]) for entry in new}
+        names = {name for relation, name in new if relation in _NAMING and name}
+        unknown = [name for name in names if not any(self.find(each, name) for each in _NAMING)]
+        index.names = sorted(self.names + unknown)
+        return index
 
 
 def _entries_of(queue: Queue, facts: QueueFacts) -> Iterator[tuple[Relation, str | None]]:
     yield "named", queue.name
-    if not all(queue):
-        yield "has", "partial_name"
+    if facts.runs:
+        yield "has", "runs"
     if facts.settings.dead_letter_queue is not None:
         yield "has", "dead_letter_queue"
         yield "dead_letters_to", facts.settings.dead_letter_queue

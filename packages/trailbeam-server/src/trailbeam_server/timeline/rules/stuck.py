@@ -80,7 +80,9 @@ def evaluate(digest: Digest, context: ReadContext) -> Evaluation:
         stored_status, columns = stored_status_of(digest)
         queue = digest.queue(digest.current_queue)
         rule = (
-            None if stored_status == "closed" else _first(stuck_rules(stored_status, queue, context), columns)
+            None
+            if stored_status == "closed"
+            else first_rule(stuck_rules(stored_status, queue, context), columns)
         )
         if rule and not left_dead_letter_queue(rule, stored_status) and moved_by_task(digest, context):
             rule = copied_rule(stored_status)
@@ -93,7 +95,7 @@ def stuck_rule(digest: Digest, context: ReadContext) -> Rule | None:
     return evaluate(digest, context).rule
 
 
-def _first(rules: list[Rule], columns: StuckColumns) -> Rule:
+def first_rule(rules: list[Rule], columns: StuckColumns) -> Rule:
     for rule in rules:
         if columns.meets(rule.when):
             break
@@ -145,7 +147,7 @@ def _blocked_groups(queue: Queue, context: ReadContext) -> frozenset[int]:
             continue
         if stored_status not in rules:
             rules[stored_status] = _rules(stored_status, queue, context)
-        if _first(rules[stored_status], columns).reason in ("held", "failing"):
+        if first_rule(rules[stored_status], columns).reason in ("held", "failing"):
             groups.add(columns.fifo_group)
     return frozenset(groups)
 
