@@ -153,6 +153,14 @@ class Client:
     def messages(self, path: str, parameters: Mapping[str, Any], limit: int | None) -> Json:
         return self.listing(path, "messages", parameters, limit)
 
+    def queues(self, parameters: Mapping[str, Any]) -> Json:
+        """Returns the report on every queue that matches, from as many pages as that takes."""
+        whole = self.get("/api/queues", parameters)
+        while cursor := whole.get("next_cursor"):
+            page = self.get("/api/queues", {**parameters, "cursor": cursor})
+            whole |= {"queues": whole["queues"] + page["queues"], "next_cursor": page["next_cursor"]}
+        return whole
+
     def listing(
         self,
         path: str,

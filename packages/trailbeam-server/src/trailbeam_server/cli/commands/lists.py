@@ -15,6 +15,7 @@ from ..filter_options import with_filters
 from ..render.caveats import print_caveats
 from ..render.formats import check_one_format, print_csv, print_json
 from ..render.journeys import print_journey
+from ..render.namesakes import Placed, distinct_names, placed
 from ..render.summaries import print_summaries
 from ..render.text import Console, ago, count, remark, seconds
 from ..searching import print_match, tag_hashes
@@ -22,6 +23,7 @@ from ..searching import print_match, tag_hashes
 MAX_COUNTED = 5000
 MAX_IDS = 4
 MAX_LOST = 100
+MAX_CALM = 50
 MAX_TROUBLED = 5
 NONE_IN_THE_RECORDS = "Found none, but that is no all-clear."
 MORE = "There may be more: raise --limit, or pass --all."
@@ -161,10 +163,11 @@ def _print_repeated_work(answer: Json, as_json: bool) -> None:
     print_match(console, answer["match"])
     console.paragraph(answer["answer"], "bold")
     if values:
+        names = distinct_names(placed(each["queue"], each) for each in values)
         rows = [
             [
                 each["value"],
-                each["queue"],
+                names[placed(each["queue"], each)],
                 f"{each['messages']:,}{'+' * (not each['exact'])}",
                 ago(each["last_seen"]),
             ]
@@ -178,8 +181,8 @@ def _print_repeated_work(answer: Json, as_json: bool) -> None:
         remark("Pass --all to examine every message.")
 
 
-def _calm_by_counts(reports: list[Json]) -> list[tuple[str, Counter[str], bool]]:
-    """Return each queue's name, its less urgent messages by label, and whether those counts are exact."""
+def _calm_by_counts(reports: list[Json]) -> list[tuple[Placed, Counter[str], bool]]:
+    """Return each queue, its less urgent messages by label, and whether those counts are exact."""
     lines = []
     for report in reports:
         calm = {
@@ -187,16 +190,16 @@ def _calm_by_counts(reports: list[Json]) -> list[tuple[str, Counter[str], bool]]
             for each in report["display"]["stuck"]
             if not each["needs_attention"]
         }
-        lines.append((report["name"], Counter(calm), report["stuck_counts"]["exact"]))
+        lines.append((placed(report["name"], report), Counter(calm), report["stuck_counts"]["exact"]))
     return lines
 
 
-def _calm_by_listing(client: Client, filters: Json) -> list[tuple[str, Counter[str], bool]]:
+def _calm_by_listing(client: Client, filters: Json) -> list[tuple[Placed, Counter[str], bool]]:
     """Return the same by listing the messages, because a queue's report cannot apply filters."""
     answer = client.messages("/api/stuck", filters | stuck_filters(needs_attention=False), MAX_COUNTED)
-    by_queue: dict[str, Counter[str]] = defaultdict(Counter)
+    by_queue: dict[Placed, Counter[str]] = defaultdict(Counter)
     for summary in answer["messages"]:
-        by_queue[summary["current_queue"]][STUCK_REASONS[summary["stuck_reason"]].label] += 1
+        by_queue[placed(summary["current_queue"], summary)][STUCK_REASONS[summary["stuck_reason"]].label] += 1
     return [(name, counts, not answer["more"]) for name, counts in sorted(by_queue.items())]
 
 
@@ -213,8 +216,10 @@ def _print_lost(client: Client, console: Console, filters: Json) -> None:
 def _print_trouble(console: Console, reports: list[Json]) -> None:
     """Name the queues in trouble. Behind a stopped consumer, every message is merely waiting."""
     troubled = [report for report in reports if report["health"] == "trouble"]
+    names = distinct_names(placed(report["name"], report) for report in reports)
     for report in troubled[:MAX_TROUBLED]:
-        console.paragraph(report["health_reason"], lead=[(f"{report['name']}: ", "bad")], hang="  ")
+        name = names[placed(report["name"], report)]
+        console.paragraph(report["health_reason"], lead=[(f"{name}: ", "bad")], hang="  ")
     if more := len(troubled[MAX_TROUBLED:]):
         console.paragraph(f"And {count(more, 'more queue')} in trouble; see `trailbeam queues`.")
     if troubled:
@@ -223,7 +228,7 @@ def _print_trouble(console: Console, reports: list[Json]) -> None:
 
 def _print_triage(client: Client, filters: Json, limit: int | None) -> None:
     queue = filters.get("queue")
-    reports = client.get("/api/queues", {"queue": queue, "series": "false"})["queues"]
+    reports = client.queues({"queue": queue, "series": "false"})["queues"]
     urgent = {
         group.label: client.messages("/api/stuck", filters | group.filters, limit)
         for group in STUCK_GROUPS.values()
@@ -241,14 +246,17 @@ def _print_triage(client: Client, filters: Json, limit: int | None) -> None:
         )
     narrowed = bool(filters.keys() - {"queue"})
     lines = _calm_by_listing(client, filters) if narrowed else _calm_by_counts(reports)
+    names = distinct_names(queue for queue, _, _ in lines)
+    lines = [line for line in lines if line[1]]
+    if unlisted := len(lines[MAX_CALM:]):
+        lines = sorted(lines, key=lambda line: -line[1].total())[:MAX_CALM]
     rows = [
         [
-            name,
+            names[its_queue],
             ("" if whole else "at least ")
             + ", ".join(f"{n:,} {why.lower()}" for why, n in calm.most_common()),
         ]
-        for name, calm, whole in lines
-        if calm
+        for its_queue, calm, whole in lines
     ]
     console = Console()
     if not narrowed:
@@ -274,6 +282,8 @@ def _print_triage(client: Client, filters: Json, limit: int | None) -> None:
     if rows:
         console.line(("Less urgent", "bold"), ": list them with --reason")
         console.table([["QUEUE", "MESSAGES"], *rows])
+        if unlisted:
+            console.paragraph(f"And on {count(unlisted, 'more queue')}; see `trailbeam queues`.")
         console.line()
     young = "" if "older_than_s" in filters else ", and dead letters of any age"
     console.paragraph(f"These are the messages {age}{young}; --older-than changes that.", "dim")

@@ -166,7 +166,7 @@ def _unobserved_queues(client: Client, filters: Json) -> tuple[list[Json], int]:
         return [], 0
     # A longer range would add only its caveats, and those that matter came with the problems.
     asked = {name: filters.get(name) for name in ("queue", "region", "account")}
-    reports = client.get("/api/queues", asked | {"from": "1s", "series": "false"})["queues"]
+    reports = client.queues(asked | {"from": "1s", "series": "false"})["queues"]
     unknown = [each for each in reports if each["health"] == "unknown" and not _holds_only_dead_letters(each)]
     if "queue" in filters or not any(each["aws_only"] for each in unknown):
         return unknown, 0

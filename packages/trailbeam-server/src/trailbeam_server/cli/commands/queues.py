@@ -233,9 +233,9 @@ def queues(
     with Client(endpoint, token, team) as client:
         asked = {"queue": queue, "from": since, "to": until, "series": str(as_json)}
         if as_csv:
-            print_csv(client.csv_page("/api/queues", asked)[0])
+            print_csv(client.csv_listing("/api/queues", asked, None))
             return
-        answer = client.get("/api/queues", asked)
+        answer = client.queues(asked)
     reports, console = answer["queues"], Console()
     if as_json:
         print_json(answer)

@@ -1,6 +1,7 @@
 """A message in a list, in a few lines."""
 
 from ..client import Json
+from .namesakes import distinct_names, placed
 from .text import Console, Piece, ago, count, seconds
 
 MAX_TAGS = 4
@@ -36,13 +37,15 @@ def _notes(summary: Json) -> list[Piece]:
 
 def print_summaries(console: Console, summaries: list[Json]) -> None:
     aged = "age_s" in summaries[0]
+    queues = [placed(each["probable_dead_letter_queue"] or each["current_queue"], each) for each in summaries]
+    names = distinct_names(queues)
     rows = [
         [
             each["message_id"],
-            each["probable_dead_letter_queue"] or each["current_queue"],
+            names[queue],
             seconds(each["age_s"]) if aged else ago(each["last_seen"]),
         ]
-        for each in summaries
+        for each, queue in zip(summaries, queues, strict=True)
     ]
     heading = ["MESSAGE ID", "QUEUE", "AGE" if aged else "LAST SEEN"]
     console.table([heading, *rows], right={2}, notes=[_notes(summary) for summary in summaries])

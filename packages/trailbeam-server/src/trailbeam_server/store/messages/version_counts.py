@@ -35,9 +35,14 @@ def _release_in(name: str) -> Release:
     return service_name, service_version
 
 
+def of_releases(counts: Mapping[str, int]) -> dict[str, int]:
+    """Picks out the few counts that are by release. Most others are the bins of durations."""
+    return {name: counts[name] for name in counts if name[-1] == "]"}
+
+
 def total_of(counts: Mapping[str, int], figure: VersionFigure) -> int:
     prefix = f"{figure} "
-    return sum([number for name, number in counts.items() if name.startswith(prefix)])
+    return sum([counts[name] for name in counts if name[-1] == "]" and name.startswith(prefix)])
 
 
 def by_version(counts: Mapping[str, int], figure: VersionFigure) -> Counter[Release]:

@@ -3,22 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import BigInteger, Connection, bindparam, select
 
 from trailbeam_server.timeline.findings import Release
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
 
 from ..messages.counters import BUCKET_WIDTHS_S, decode_counts
-from ..messages.version_counts import VersionFigure, by_version
+from ..messages.version_counts import VersionFigure, by_version, of_releases
 from ..packing import id_of
+from ..queries.bucket_counts import added
 from ..schema import buckets
 
+# Naming each bucket spares a scan past those of every other queue.
 _BUCKETS = select(buckets.c.body).where(
     buckets.c.team == bindparam("team"),
     buckets.c.width_s == bindparam("width"),
-    buckets.c.start_s >= bindparam("start"),
-    buckets.c.start_s < bindparam("end"),
+    buckets.c.start_s.in_(bindparam("starts", None, BigInteger, expanding=True, literal_execute=True)),
     buckets.c.queue_id == bindparam("queue_id"),
 )
 
@@ -28,25 +29,25 @@ class TrafficReader:
 
     def __init__(self, connection: Connection, team: str) -> None:
         self._connection, self._team = connection, team
-        self._read: dict[tuple[Queue, VersionFigure, int, int, int], Counter[Release]] = {}
+        self._read: dict[tuple[Queue, int, int, int], Counter[str]] = {}
 
     def between(self, queue: Queue, figure: VersionFigure, since: int, until: int) -> Counter[Release]:
         """Counts from the start of the first time's minute to the end of the second's."""
-        total: Counter[Release] = Counter()
         start, end = since // SECOND // 60 * 60, until // SECOND // 60 * 60 + 60
-        for run in _fewest_buckets(start, end, BUCKET_WIDTHS_S):
-            key = queue, figure, *run
-            if key not in self._read:
-                values = dict(zip(("width", "start", "end"), run, strict=True))
-                self._read[key] = Counter()
-                for body in self._connection.scalars(
-                    _BUCKETS, {"team": self._team, "queue_id": id_of(queue), **values}
-                ).all():
-                    self._read[key].update(by_version(decode_counts(body), figure))
-                    if figure == "deliveries":
-                        self._read[key].update(by_version(decode_counts(body), "observed_process"))
-            total.update(self._read[key])
+        counts = added(self._run(queue, *run) for run in _fewest_buckets(start, end, BUCKET_WIDTHS_S))
+        total = by_version(counts, figure)
+        if figure == "deliveries":
+            total.update(by_version(counts, "observed_process"))
         return total
+
+    def _run(self, queue: Queue, width: int, start: int, end: int) -> Counter[str]:
+        if (key := (queue, width, start, end)) not in self._read:
+            values = {"team": self._team, "queue_id": id_of(queue), "width": width}
+            bodies = self._connection.scalars(
+                _BUCKETS, values | {"starts": list(range(start, end, width))}
+            ).all()
+            self._read[key] = added(of_releases(decode_counts(body)) for body in bodies)
+        return self._read[key]
 
 
 def _fewest_buckets(start: int, end: int, widths: tuple[int, ...]) -> Iterator[tuple[int, int, int]]:

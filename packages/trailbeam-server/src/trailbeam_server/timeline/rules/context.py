@@ -90,6 +90,12 @@ class ReadContext(Struct, frozen=True, dict=True):
 
     def sources_by_name(self, name: str) -> dict[Queue, Queue]:
         """Maps each queue whose `dead_letter_queue` has this name to that dead-letter queue."""
+        if (key := ("sources", name)) not in self.cache:
+            self.cache[key] = self._find_sources(name)
+        found: dict[Queue, Queue] = self.cache[key]
+        return found
+
+    def _find_sources(self, name: str) -> dict[Queue, Queue]:
         sources = set(self._index.find("dead_letters_to", name))
         for dlq in self._named(name):
             for source in self.queues[dlq].dead_letter_sources:

@@ -11,7 +11,8 @@ import { live } from "../parts/live.js";
 import { count, duration, number, sum } from "../parts/format.js";
 import { riskSection } from "../problems/risks.js";
 import { inexactNote, isConclusive, problemTable } from "../problems/table.js";
-import { countedUrl, placeOf, stuckCount, stuckNumber, stuckUrl, attentionCount } from "../queues/links.js";
+import { countedUrl, placeOf, stuckNumber, stuckUrl } from "../queues/links.js";
+import { placeIfShared } from "../queues/namesakes.js";
 import { href } from "../router.js";
 import { searchBox } from "./search.js";
 import { welcome } from "./welcome.js";
@@ -21,8 +22,8 @@ import { welcome } from "./welcome.js";
 /** @import {Tone} from "../parts/layout.js" */
 /** @import {PageRequest} from "../router.js" */
 /** @import {FullHealth} from "../api.js" */
-/** @import {MessageList, ProblemList, QueueReport, QueuesReport} from "#api" */
-/** @typedef {{name: string, value: number, url: string}} Share */
+/** @import {MessageList, ProblemList, QueueShare, QueueShares, QueueTotals} from "#api" */
+/** @typedef {{total: number, parts: number, largest: {name: string, value: number, url: string}[]}} Shares */
 
 const RECENT = 15;
 const MAX_TILE_ROWS = 3;
@@ -36,24 +37,24 @@ const DEAD = { stuck_reason: "dead_lettered", older_than_s: 0 };
 /** @param {PageRequest} visit */
 export function homePage({ signal }) {
   setTitle("Home");
-  /** @returns {Promise<[FullHealth, QueuesReport, MessageList, ProblemList, ProblemList]>} */
+  /** @returns {Promise<[FullHealth, QueueTotals, MessageList, ProblemList, ProblemList]>} */
   const load = () =>
     Promise.all([
       get("/api/health", {}, signal),
-      get("/api/queues", { from: "24h", series: false }, signal),
+      get("/api/queue-totals", { from: "24h" }, signal),
       loadPage("/api/messages", {}, signal, RECENT),
       get("/api/problems", PROBLEMS, signal),
       get("/api/problems", RISKS, signal),
     ]);
   return [
     h("div.hero", h("h1", "What happened to this message?"), searchBox({ large: true })),
-    live(signal, load, ([health, report, { messages }, problems, risks]) => [
+    live(signal, load, ([health, totals, { messages }, problems, risks]) => [
       health.write_failure &&
         h("p.callout.warn", { role: "alert" }, icon("alert"), health.write_failure.message),
       messages.length
         ? [
             openProblems(problems),
-            attention(health, report),
+            attention(health, totals),
             openRisks(risks),
             section(
               "Recent messages",
@@ -63,9 +64,9 @@ export function homePage({ signal }) {
           ]
         : // Polls and sends can fail, and AWS can describe queues, before any message is recorded.
           [
-            (problems.problems.length > 0 || report.queues.length > 0) && openProblems(problems),
+            (problems.problems.length > 0 || totals.queues > 0) && openProblems(problems),
             openRisks(risks),
-            welcome(health, report.queues),
+            welcome(health, totals),
           ],
     ]),
   ];
@@ -97,25 +98,34 @@ function openRisks({ problems: risks, risk_counts: counts }) {
   return riskSection(risks, link(href("/problems", { kind: "risk" }), "All risks"), counts);
 }
 
-/** @param {FullHealth} health @param {QueuesReport} report */
-function attention(health, report) {
-  const { queues } = report;
-  /**
-   * @param {(queue: QueueReport) => number} valueOf @param {(queue: QueueReport) => string} urlOf
-   * @returns {Share[]}
-   */
-  const byQueue = (valueOf, urlOf) =>
-    queues.map((queue) => ({ name: queue.name, value: valueOf(queue), url: urlOf(queue) }));
+/** @param {QueueShares} shares @param {(queue: QueueShare) => string} urlOf @returns {Shares} */
+function byQueue({ messages, queues, largest }, urlOf) {
+  const placeNote = placeIfShared(largest);
+  return {
+    total: messages,
+    parts: queues,
+    largest: largest.map((queue) => ({
+      name: placeNote(queue) ? `${queue.name} (${placeNote(queue)})` : queue.name,
+      value: queue.messages,
+      url: urlOf(queue),
+    })),
+  };
+}
+
+/** @param {FullHealth} health @param {QueueTotals} totals */
+function attention(health, totals) {
   /** @param {number} value */
-  const bounded = (value) => stuckNumber(value, queues);
-  const others = sum(queues, (queue) => queue.stuck_counts.total - attentionCount(queue));
+  const bounded = (value) => stuckNumber(value, [totals]);
+  const others = totals.stuck_counts.total - totals.needs_attention;
   const records = href("/records");
-  const lost = health.losses.map((loss) => ({
-    name: loss.service_name ?? "unnamed service",
-    value: loss.spans,
-    url: records,
-  }));
-  const unpolled = queues.filter((queue) => queue.failing_consumers.length).length;
+  const lost = [
+    ...health.losses.map((loss) => ({ name: loss.service_name ?? "unnamed service", value: loss.spans })),
+    { name: "rejected by this server", value: health.ingest.rejected },
+  ]
+    .filter(({ value }) => value)
+    .sort((a, b) => b.value - a.value)
+    .map((share) => ({ ...share, url: records }));
+  const unpolled = totals.polls_failing;
   const outages = health.outages.length;
 
   return section(
@@ -130,10 +140,7 @@ function attention(health, report) {
         "alert",
         `Failing or overdue, and over ${duration(health.config.stuck_after_s)} old`,
         href("/stuck", STUCK),
-        byQueue(
-          (queue) => stuckCount(queue, "failing") + queue.stuck_counts.held_overdue,
-          (queue) => stuckUrl(queue, STUCK),
-        ),
+        byQueue(totals.failing_or_overdue, (queue) => stuckUrl(queue, STUCK)),
         bounded,
         unpolled > 0 && link(href("/queues"), `Polls are failing on ${count(unpolled, "queue")}`),
       ),
@@ -142,11 +149,8 @@ function attention(health, report) {
         "warn",
         "twice",
         "More than one successful delivery, in the last 24 hours",
-        href("/duplicates", { reason: "succeeded_more_than_once", from: report.from }),
-        byQueue(
-          (queue) => queue.succeeded_twice,
-          (queue) => countedUrl(queue, "succeeded_twice", report),
-        ),
+        href("/duplicates", { reason: "succeeded_more_than_once", from: totals.from }),
+        byQueue(totals.succeeded_twice, (queue) => countedUrl(queue, "succeeded_twice", totals)),
         number,
       ),
       tile(
@@ -155,7 +159,9 @@ function attention(health, report) {
         "stop",
         "In a dead-letter queue, or probably there",
         href("/stuck", DEAD),
-        deadBySource(queues),
+        byQueue(totals.dead_letters, (queue) =>
+          href("/stuck", { ...DEAD, source_queue: queue.name, ...placeOf(queue) }),
+        ),
         bounded,
       ),
       tile(
@@ -164,7 +170,7 @@ function attention(health, report) {
         "question",
         "Dropped by an SDK, or rejected here",
         records,
-        [...lost, { name: "rejected by this server", value: health.ingest.rejected, url: records }],
+        { total: sum(lost, ({ value }) => value), parts: lost.length, largest: lost },
         number,
         outages > 0 && link(records, `This server had ${count(outages, "outage")} in 24 hours`),
       ),
@@ -172,28 +178,13 @@ function attention(health, report) {
   );
 }
 
-/** Counts dead letters by their source queue, which is where the fault is. @param {QueueReport[]} queues */
-function deadBySource(queues) {
-  /** @type {Map<string, Share>} */
-  const shares = new Map();
-  for (const queue of queues) {
-    for (const { source_queue: name, messages } of queue.dead_letters) {
-      const url = href("/stuck", { ...DEAD, source_queue: name, ...placeOf(queue) });
-      shares.set(url, { name, url, value: messages + (shares.get(url)?.value ?? 0) });
-    }
-  }
-  return [...shares.values()];
-}
-
 /**
  * @param {string} title @param {Tone} tone @param {Icon} picture @param {string} meaning @param {string} url
- * @param {Share[]} shares @param {(value: number) => string} written
+ * @param {Shares} shares @param {(value: number) => string} written
  * @param {Child} [caveat] something that its count leaves out
  */
-function tile(title, tone, picture, meaning, url, shares, written, caveat) {
-  const largest = shares.filter(({ value }) => value).sort((a, b) => b.value - a.value);
-  const total = sum(largest, ({ value }) => value);
-  const rest = largest.length - MAX_TILE_ROWS;
+function tile(title, tone, picture, meaning, url, { total, parts, largest }, written, caveat) {
+  const rest = parts - MAX_TILE_ROWS;
   return h(
     `div.card.tile.${total ? tone : "plain"}`,
     h(
@@ -209,7 +200,7 @@ function tile(title, tone, picture, meaning, url, shares, written, caveat) {
         largest
           .slice(0, MAX_TILE_ROWS)
           .map(({ name, value, url }) =>
-            h("li", link(url, h("span.clipped", name), h("span", written(value)))),
+            h("li", link(url, h("span.whole", name), h("span", written(value)))),
           ),
         rest > 0 && h("li.quiet", link(url, `and ${number(rest)} more`)),
         caveat && h("li", caveat),

@@ -10,7 +10,7 @@ import { href } from "../router.js";
 
 /** @import {Child} from "../parts/dom.js" */
 /** @import {FullHealth} from "../api.js" */
-/** @import {QueueReport} from "#api" */
+/** @import {QueueTotals} from "#api" */
 
 /** @param {string} title @param {Child} note @param {string[]} lines */
 function step(title, note, lines) {
@@ -66,10 +66,8 @@ export function sdkSteps() {
   ];
 }
 
-/** @param {FullHealth} health @param {QueueReport[]} queues */
-export function welcome(health, queues) {
-  const synced = queues.some((queue) => queue.aws);
-  const needing = queues.filter((queue) => queue.needs_sdk).length;
+/** @param {FullHealth} health @param {QueueTotals} totals */
+export function welcome(health, { queues, synced, needs_sdk: needing }) {
   const rejected = health.ingest.rejected + health.ingest.refused > 0;
   return h(
     "section.card.welcome",
@@ -80,10 +78,10 @@ export function welcome(health, queues) {
       h("span.pulse"),
       h(
         "span",
-        queues.length
+        queues
           ? [
               "Trailbeam knows of ",
-              link(href("/queues"), count(queues.length, "queue")),
+              link(href("/queues"), count(queues, "queue")),
               ", but of no message yet. ",
             ]
           : "Waiting for the first queue or span. ",
@@ -95,7 +93,7 @@ export function welcome(health, queues) {
           ),
           ". ",
         ],
-        `This page changes as soon as ${queues.length ? "a message" : "one"} arrives.`,
+        `This page changes as soon as ${queues ? "a message" : "one"} arrives.`,
       ),
     ),
     rejected &&

@@ -12,6 +12,7 @@ import { paged } from "../parts/pager.js";
 import { table } from "../parts/table.js";
 import { time, withTimes } from "../parts/time.js";
 import { queueUrl } from "../queues/links.js";
+import { placeIfShared } from "../queues/namesakes.js";
 import { hrefWith } from "../router.js";
 import { messageLink } from "./summary.js";
 
@@ -22,8 +23,8 @@ import { messageLink } from "./summary.js";
 const PAGE = 50;
 const MAX_IDS = 3;
 
-/** @type {Column<RepeatedWork>[]} */
-const COLUMNS = [
+/** @param {ReturnType<typeof placeIfShared>} placeNote @returns {Column<RepeatedWork>[]} */
+const columns = (placeNote) => [
   {
     title: "Value",
     kind: "wide",
@@ -34,7 +35,10 @@ const COLUMNS = [
     title: "Queue",
     width: "20%",
     onPhone: "evident",
-    cell: (each) => h("div.clipped.subdued", link(queueUrl({ ...each, name: each.queue }), each.queue)),
+    cell: (each) => [
+      h("div.whole.subdued", link(queueUrl({ ...each, name: each.queue }), each.queue)),
+      h("div.under.whole", placeNote({ ...each, name: each.queue })),
+    ],
   },
   {
     title: "Succeeded in",
@@ -72,7 +76,7 @@ function draw({ by, tag_keys: keys, answer, values, caveats, match, next_cursor:
       caveatNotes(caveats),
       looserNote(match),
       h("p.callout.plain", icon("info"), h("span", withTimes(answer ?? ""))),
-      paged("value", values.length, next, () => table("Repeated work", COLUMNS, values), null),
+      paged("value", values.length, next, () => valueTable(values), null),
     ]
   );
 }
@@ -80,4 +84,10 @@ function draw({ by, tag_keys: keys, answer, values, caveats, match, next_cursor:
 /** @param {Params} params @param {AbortSignal} signal */
 export function repeatedWork(params, signal) {
   return live(signal, () => get("/api/duplicates", { ...params, limit: PAGE }, signal), draw);
+}
+
+/** @param {RepeatedWork[]} values */
+function valueTable(values) {
+  const placeNote = placeIfShared(values.map((each) => ({ ...each, name: each.queue })));
+  return table("Repeated work", columns(placeNote), values);
 }

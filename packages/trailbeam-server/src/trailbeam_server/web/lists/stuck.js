@@ -5,20 +5,20 @@ import { h, joined, link } from "../parts/dom.js";
 import { pageHead, section, tabs } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { table } from "../parts/table.js";
-import { duration, sum } from "../parts/format.js";
-import { queueName, stuckCount, stuckNumber, stuckGroups, attentionCount } from "../queues/links.js";
+import { count, duration } from "../parts/format.js";
+import { queueName, stuckCount, stuckNumber, stuckGroups } from "../queues/links.js";
 import { href, hrefWith } from "../router.js";
 import { listFilters, listParams } from "./filters.js";
 import { csvButton, drawList, loadPage } from "./paging.js";
 
 /** @import {PageRequest} from "../router.js" */
-/** @import {QueueReport, StuckList} from "#api" */
+/** @import {QueueReport, QueuesReport, QueueTotals, StuckList} from "#api" */
 
 const FIRST_FILTERS = ["current_queue", "tag_value", "service_name", "finding", "from", "older_than_s"];
 /** The tabs show counts only if the queue reports can apply every filter in use, which means these. */
 const COUNTABLE = ["stuck_reason", "cursor", "current_queue", "region", "account"];
 
-const HAVE_DEAD_LETTERS = [undefined, "dead_lettered", "all"];
+const MAX_LESS_URGENT = 50;
 
 /** @param {PageRequest} visit */
 export function stuckPage({ params: inUrl, signal }) {
@@ -30,17 +30,19 @@ export function stuckPage({ params: inUrl, signal }) {
   const countable = Object.keys(params).every((name) => COUNTABLE.includes(name));
   const place = { queue: params.current_queue, region: params.region, account: params.account };
 
-  /** @returns {Promise<[StuckList, QueueReport[] | null]>} */
+  const counted = { ...place, from: "now" };
+  const calm = { ...counted, series: false, show: "less_urgent", sort: "trouble", limit: MAX_LESS_URGENT };
+
+  /** @returns {Promise<[StuckList, QueueTotals | null, QueuesReport | null]>} */
   const load = () =>
     Promise.all([
       /** @type {Promise<StuckList>} */ (loadPage("/api/stuck", asked, signal)),
-      countable
-        ? get("/api/queues", { ...place, from: "now", series: false }, signal).then(({ queues }) => queues)
-        : null,
+      countable ? get("/api/queue-totals", counted, signal) : null,
+      countable && !chosen ? get("/api/queues", calm, signal) : null,
     ]);
 
-  /** @param {[StuckList, QueueReport[] | null]} loaded */
-  function draw([page, queues]) {
+  /** @param {[StuckList, QueueTotals | null, QueuesReport | null]} loaded */
+  function draw([page, totals, lessUrgent]) {
     const list = chosen
       ? drawList(
           "Stuck messages",
@@ -55,17 +57,17 @@ export function stuckPage({ params: inUrl, signal }) {
           link(hrefWith({ stuck_reason: "all" }), "see all stuck messages"),
           ".",
         ]);
-    if (queues?.length === 0) return list;
+    if (totals?.queues === 0) return list;
     const deadLetters = params.older_than_s ? "" : ", or dead-lettered at any age";
     return [
-      reasonTabs(chosen, queues),
+      reasonTabs(chosen, totals),
       h(
         "p.lead",
         meaningOf(chosen),
         page.older_than_s ? ` First seen at least ${duration(page.older_than_s)} ago${deadLetters}.` : "",
       ),
       list,
-      !chosen && queues && otherReasons(queues),
+      lessUrgent && otherReasons(lessUrgent),
     ];
   }
 
@@ -90,49 +92,25 @@ function meaningOf(chosen) {
   return terms.length === 1 ? terms[0].meaning : `${terms.map(({ label }) => label).join(" or ")}.`;
 }
 
-/**
- * Counts the probable dead letters that two of these reports include: their source's and their DLQ's.
- * @param {QueueReport[]} queues
- */
-function countedTwice(queues) {
-  const names = new Set(queues.map(({ name }) => name));
-  return sum(queues, ({ name, dead_letters: letters }) =>
-    sum(letters, ({ probable, source_queue: source, messages }) =>
-      probable && source !== name && names.has(source) ? messages : 0,
-    ),
-  );
-}
-
-/** @param {string | undefined} chosen @param {QueueReport[] | null} queues */
-function reasonTabs(chosen, queues) {
-  const repeated = countedTwice(queues ?? []);
-  /**
-   * @param {string} title @param {string | undefined} value @param {(queue: QueueReport) => number} countOf
-   */
+/** @param {string | undefined} chosen @param {QueueTotals | null} totals */
+function reasonTabs(chosen, totals) {
+  /** @param {string} title @param {string | undefined} value @param {(totals: QueueTotals) => number} countOf */
   const tab = (title, value, countOf) => ({
-    label: [
-      title,
-      queues &&
-        h(
-          "span.tally",
-          stuckNumber(sum(queues, countOf) - (HAVE_DEAD_LETTERS.includes(value) ? repeated : 0), queues),
-        ),
-    ],
+    label: [title, totals && h("span.tally", stuckNumber(countOf(totals), [totals]))],
     url: hrefWith({ stuck_reason: value, visibility_expired: null }),
     current: chosen === value,
   });
   return tabs("Reason", [
-    tab("Needs attention", undefined, attentionCount),
+    tab("Needs attention", undefined, (all) => all.needs_attention),
     ...Object.entries(server.labels.stuck_reasons).map(([reason, { label }]) =>
-      tab(label, reason, (queue) => stuckCount(queue, reason)),
+      tab(label, reason, (all) => stuckCount(all, reason)),
     ),
-    tab("All", "all", (queue) => queue.stuck_counts.total),
+    tab("All", "all", (all) => all.stuck_counts.total),
   ]);
 }
 
-/** @param {QueueReport[]} queues */
-function otherReasons(queues) {
-  const lessUrgent = queues.filter((queue) => queue.stuck_counts.total > attentionCount(queue));
+/** @param {QueuesReport} report */
+function otherReasons({ queues, total, next_cursor: more }) {
   /** @param {QueueReport} queue */
   const line = (queue) =>
     joined(
@@ -142,17 +120,20 @@ function otherReasons(queues) {
       ),
     );
   return (
-    lessUrgent.length > 0 &&
+    queues.length > 0 &&
     section(
       "Less urgent",
-      "Backlogs, and messages that Trailbeam cannot follow",
+      [
+        "Backlogs, and messages that Trailbeam cannot follow",
+        more && `. These are ${queues.length} of ${count(total ?? 0, "queue")}`,
+      ],
       table(
         "Other stuck messages by queue",
         [
           { title: "Queue", width: "28%", kind: "wide", cell: (queue) => queueName(queue, queues) },
           { title: "Messages", kind: "wide", cell: line },
         ],
-        lessUrgent,
+        queues,
       ),
     )
   );

@@ -6,6 +6,7 @@ import { table } from "../parts/table.js";
 import { age, time } from "../parts/time.js";
 import { label, number } from "../parts/format.js";
 import { queueUrl } from "../queues/links.js";
+import { placeIfShared } from "../queues/namesakes.js";
 import { href } from "../router.js";
 import { statusBadge } from "./status.js";
 
@@ -43,8 +44,13 @@ function andMore(hidden) {
   return hidden > 0 && h("span.quiet", `+${hidden} more`);
 }
 
-/** @type {Column<Listed>[]} */
-const COLUMNS = [
+/** @param {Summary} message */
+function currentQueue({ current_queue: name, region, account }) {
+  return { name, region, account };
+}
+
+/** @param {ReturnType<typeof placeIfShared>} placeNote @returns {Column<Listed>[]} */
+const columns = (placeNote) => [
   {
     title: "Message",
     width: "var(--id-width)",
@@ -66,8 +72,14 @@ const COLUMNS = [
     width: "17%",
     onPhone: "evident",
     cell: (message) => [
-      h("div.clipped.subdued", { title: message.current_queue }, queueLink(message, message.current_queue)),
-      message.source_queue !== message.current_queue && h("div.under", `from ${message.source_queue}`),
+      h("div.whole.subdued", queueLink(message, message.current_queue)),
+      h(
+        "div.under.whole",
+        joined([
+          message.source_queue !== message.current_queue && `from ${message.source_queue}`,
+          placeNote(currentQueue(message)),
+        ]),
+      ),
     ],
   },
   {
@@ -122,7 +134,7 @@ export function messageTable(name, messages) {
     cell: (each) => (aged ? age(each.age_s ?? 0, each.age_across_clocks) : time(each.last_seen, "ago")),
   };
   return [
-    table(name, [...COLUMNS, when], messages),
+    table(name, [...columns(placeIfShared(messages.map(currentQueue))), when], messages),
     messages.some((each) => each.age_across_clocks) &&
       h(
         "p.footnote",

@@ -1,12 +1,11 @@
 /** The section of risks, for Home, a queue's page and the list of all problems. */
 
-import { server } from "../api.js";
-import { h, joined, link } from "../parts/dom.js";
+import { h, link } from "../parts/dom.js";
 import { count } from "../parts/format.js";
 import { section } from "../parts/layout.js";
 import { table } from "../parts/table.js";
 import { href } from "../router.js";
-import { problemUrl, queueLinks } from "./links.js";
+import { problemUrl, whereLine } from "./links.js";
 import { problemBadges, problemTitle } from "./table.js";
 
 /** @import {Child} from "../parts/dom.js" */
@@ -47,10 +46,7 @@ export function riskSection(risks, aside, counts = {}) {
             onPhone: "evident",
             cell: (risk) => [
               h("a.problem-title", { href: problemUrl(risk.id, risk.team) }, problemTitle(risk)),
-              h(
-                "div.under.subdued",
-                joined([queueLinks(risk), risk.region, server.teams.length > 1 && risk.team]),
-              ),
+              whereLine(risk, risks),
               others(risk),
             ],
           },

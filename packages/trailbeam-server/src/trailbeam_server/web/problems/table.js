@@ -1,13 +1,12 @@
 /** The table of problems, for Home, a queue's page and the list of all problems. */
 
-import { server } from "../api.js";
 import { warning } from "../parts/caveats.js";
-import { h, joined } from "../parts/dom.js";
+import { h } from "../parts/dom.js";
 import { displayBadge } from "../parts/layout.js";
 import { rate, releaseName } from "../parts/rates.js";
 import { table } from "../parts/table.js";
 import { time } from "../parts/time.js";
-import { problemUrl, queueLinks } from "./links.js";
+import { problemUrl, whereLine } from "./links.js";
 
 /** @import {Problem, ProblemList} from "#api" */
 
@@ -47,10 +46,7 @@ export function problemTable(name, problems) {
         onPhone: "evident",
         cell: (problem) => [
           h("a.problem-title", { href: problemUrl(problem.id, problem.team) }, problemTitle(problem)),
-          h(
-            "div.under.subdued",
-            joined([queueLinks(problem), problem.region, server.teams.length > 1 && problem.team]),
-          ),
+          whereLine(problem, problems),
         ],
       },
       { title: "Failure rate by release", width: "19rem", kind: "wide", onPhone: "evident", cell: releases },

@@ -17,7 +17,7 @@ const COUNTS = /** @type {const} */ ([
 ]);
 
 /** Returns the number of messages that SQS last counted. @param {QueueReport} queue */
-export function awsTotal({ aws }) {
+function awsTotal({ aws }) {
   return (aws?.visible ?? 0) + (aws?.in_flight ?? 0) + (aws?.delayed ?? 0);
 }
 

@@ -5,6 +5,7 @@ import { barChart } from "../parts/chart.js";
 import { h, joined } from "../parts/dom.js";
 import { number, sum } from "../parts/format.js";
 import { href } from "../router.js";
+import { placeIfShared } from "./namesakes.js";
 
 /** @import {Child} from "../parts/dom.js" */
 /** @import {Params} from "../router.js" */
@@ -22,6 +23,14 @@ export function queueUrl(queue, params = {}) {
   return href(`/queues/${encodeURIComponent(queue.name)}`, { ...placeOf(queue), ...params });
 }
 
+/**
+ * Returns the URL of this queue and no other. Without `exact`, an unknown region or account stands for any.
+ * @param {QueueName} queue @param {Params} [params]
+ */
+export function exactQueueUrl(queue, params = {}) {
+  return queueUrl(queue, { ...params, exact: queue.region && queue.account ? null : true });
+}
+
 /** Returns a figure's label, tone and meaning. @param {Counted} counted */
 export function figureTerm(counted) {
   return counted === "failed" ? server.labels.failed_deliveries : server.labels.figures[counted];
@@ -29,7 +38,7 @@ export function figureTerm(counted) {
 
 /**
  * Returns the URL of the messages behind a figure. Failed deliveries have no list, and open their problems.
- * @param {QueueReport} queue @param {Counted} counted @param {{from: string, to: string}} range
+ * @param {QueueName} queue @param {Counted} counted @param {{from: string, to: string}} range
  */
 export function countedUrl(queue, counted, { from, to }) {
   if (counted === "failed")
@@ -37,12 +46,12 @@ export function countedUrl(queue, counted, { from, to }) {
   return href("/messages", { queue: queue.name, ...placeOf(queue), counted, from, to });
 }
 
-/** @param {QueueReport} queue @param {Params} [params] */
+/** @param {QueueName} queue @param {Params} [params] */
 export function stuckUrl(queue, params = {}) {
   return href("/stuck", { current_queue: queue.name, ...placeOf(queue), ...params });
 }
 
-/** @param {QueueReport} queue @param {string} reason */
+/** @param {Pick<QueueReport, "stuck_counts">} queue @param {string} reason */
 export function stuckCount(queue, reason) {
   return queue.stuck_counts.by_reason[reason] ?? 0;
 }
@@ -71,7 +80,7 @@ export function stuckGroups(queue) {
 
 /**
  * Formats a count of stuck messages, adding `+` if the server stopped counting a large backlog.
- * @param {number} messages @param {QueueReport[]} queues
+ * @param {number} messages @param {Pick<QueueReport, "stuck_counts">[]} queues
  */
 export function stuckNumber(messages, queues) {
   return number(messages) + (messages && queues.some((queue) => !queue.stuck_counts.exact) ? "+" : "");
@@ -82,23 +91,22 @@ export function stuckNumber(messages, queues) {
  * @param {QueueReport} queue @param {QueueReport[]} among @param {Params} [params] @param {Child} [badge]
  */
 export function queueName(queue, among, params = {}, badge = null) {
-  const shared = among.some((other) => other !== queue && other.name === queue.name);
+  const place = placeIfShared(among.filter(({ name }) => name === queue.name))(queue);
   const notes = [
     queue.failing_consumers.length > 0 && h("span.figure.bad", "polls failing"),
     queue.is_dead_letter_queue && "dead-letter queue",
     queue.needs_sdk && queue.aws && "needs the SDK",
     queue.aws?.deleted_at && "deleted",
     server.teams.length > 1 && queue.team,
-    shared && queue.region,
-    shared && queue.account,
+    place,
   ];
   return [
     h(
       "div.queue-name",
-      h("a.name.clipped", { href: queueUrl(queue, params), title: queue.name }, queue.name),
+      h("a.name.whole", { href: (place ? exactQueueUrl : queueUrl)(queue, params) }, queue.name),
       badge,
     ),
-    h("div.under", joined(notes)),
+    h("div.under.whole", joined(notes)),
   ];
 }
 

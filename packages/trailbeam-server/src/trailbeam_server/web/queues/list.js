@@ -14,7 +14,7 @@ import { age, time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
 import { inexactNote } from "../problems/table.js";
 import { href } from "../router.js";
-import { AWS_COLUMNS, AWS_TOTAL_COLUMN, awsTotal } from "./aws.js";
+import { AWS_COLUMNS, AWS_TOTAL_COLUMN } from "./aws.js";
 import { hasFailures, healthBadge } from "./health.js";
 import {
   figure,
@@ -32,54 +32,25 @@ import {
 /** @import {Counted} from "./links.js" */
 /** @import {ProblemList, QueueReport, QueuesReport} from "#api" */
 
-const WORST_FIRST = ["trouble", "unknown", "ok"];
 // An account can have thousands of queues, which would take seconds to draw at each refresh.
 const MAX_ROWS = 200;
-
-/**
- * Ties stay in order of name, because the server lists by name and sorting is stable.
- * @type {Record<string, (a: QueueReport, b: QueueReport) => number>}
- */
-const SORTS = {
-  trouble: (a, b) =>
-    urgency(a) - urgency(b) ||
-    b.lost - a.lost ||
-    b.failing_consumers.length - a.failing_consumers.length ||
-    attentionCount(b) - attentionCount(a) ||
-    b.succeeded_twice - a.succeeded_twice ||
-    b.redelivered - a.redelivered ||
-    awsTotal(b) - awsTotal(a),
-  traffic: (a, b) => Math.max(b.sent, b.received) - Math.max(a.sent, a.received),
-  name: (a, b) => a.name.localeCompare(b.name),
-};
-
-/**
- * Returns a queue's place by health. One that merely lacks the SDK comes last, or it would bury the others.
- * @param {QueueReport} queue
- */
-function urgency({ health, aws_only: awsOnly }) {
-  return awsOnly && health === "unknown" ? WORST_FIRST.length : WORST_FIRST.indexOf(health);
-}
+const SORTS = ["trouble", "traffic", "name"];
 
 /** @param {PageRequest} visit */
 export function queuesPage({ params, signal }) {
-  const { from, to, region, account, sort, show } = params;
-  // The last part of a pasted URL or ARN is the name.
-  const wanted = (params.name ?? "").toLowerCase().split(/[/:]/).findLast(Boolean)?.trim() ?? "";
+  const { from, to, region, account, name: wanted } = params;
+  const sort = SORTS.includes(params.sort) ? params.sort : SORTS[0];
+  const show = params.show === "needs_sdk" ? params.show : null;
+  const asked = { from, to, region, account, name_contains: wanted, sort, show, limit: MAX_ROWS };
 
   // Health rests on the problems, and only their list says whether every message was examined.
   /** @returns {Promise<[QueuesReport, ProblemList]>} */
   const load = () =>
-    Promise.all([
-      get("/api/queues", { from, to, region, account }, signal),
-      get("/api/problems", { from: "now", limit: 1 }, signal),
-    ]);
+    Promise.all([get("/api/queues", asked, signal), get("/api/problems", { from: "now", limit: 1 }, signal)]);
 
   /** @param {[QueuesReport, ProblemList]} loaded */
   function draw([report, problems]) {
-    const queues = report.queues.filter(
-      (queue) => queue.name.toLowerCase().includes(wanted) && (show !== "needs_sdk" || queue.needs_sdk),
-    );
+    const { queues, total, next_cursor: more } = report;
     if (!queues.length) {
       return wanted || region || account || show
         ? state("search", "No queue matches", "Check the spelling, or clear the filters.")
@@ -91,22 +62,21 @@ export function queuesPage({ params, signal }) {
             ".",
           ]);
     }
-    queues.sort(Object.hasOwn(SORTS, sort) ? SORTS[sort] : SORTS.trouble);
     return [
       caveatNotes(report.caveats, { region, account }),
       inexactNote(problems),
-      queueTable(queues.slice(0, MAX_ROWS), report, { from, to }, problems.exact),
+      queueTable(queues, report, { from, to }, problems.exact),
       h(
         "p.footnote",
-        queues.length > MAX_ROWS && `The first ${MAX_ROWS} of `,
-        count(queues.length, "queue"),
+        more && (total ? `The first ${queues.length} of ` : "The first "),
+        count(total ?? queues.length, "queue"),
         queues.every((queue) => queue.aws_only)
           ? ". No SDK records them, so these are AWS's approximate counts."
           : [
               [", from ", time(report.from), " to ", time(report.to)],
               `. A bar is ${duration(report.bucket_s)}, and each chart has its own scale. Stuck and oldest are as of now.`,
             ],
-        queues.length > MAX_ROWS && " Type part of a name to find the others.",
+        more && " Type part of a name to find the others.",
         queues.some(({ aws }) => aws?.as_of && aws.stale) && " Nothing is concluded from a count marked old.",
         queues.some((queue) => !queue.lost_exact || !queue.stuck_counts.exact) &&
           " + marks a count that stopped at its limit.",

@@ -19,6 +19,7 @@ import { consumers, failingPolls, producers } from "./clients.js";
 import { healthAndProblems } from "./health.js";
 import {
   countedUrl,
+  exactQueueUrl,
   figure,
   figureChart,
   figureTerm,
@@ -30,8 +31,9 @@ import {
   stuckUrl,
 } from "./links.js";
 import { oldestLink, queueTable } from "./list.js";
+import { placeText } from "./namesakes.js";
 
-/** @import {PageRequest} from "../router.js" */
+/** @import {Params, PageRequest} from "../router.js" */
 /** @import {Child} from "../parts/dom.js" */
 /** @import {Counted} from "./links.js" */
 /** @import {DeadLetters, Percentiles, ProblemList, QueueReport, QueuesReport} from "#api" */
@@ -48,7 +50,7 @@ export function queuePage({ name, params, signal }) {
   const load = () =>
     Promise.all([
       get("/api/queues", { queue: name, from, to, region, account }, signal),
-      get("/api/queues", { from: "now", series: false, region, account }, signal),
+      get("/api/queues", { dead_letters_from: name, from: "now", series: false, region, account }, signal),
       // Without `to`, since health is as of now, and so must be the problems that explain it.
       get(
         "/api/problems",
@@ -65,8 +67,12 @@ export function queuePage({ name, params, signal }) {
     ]);
 
   /** @param {[QueuesReport, QueuesReport, ProblemList]} reports */
-  function draw([report, all, problems]) {
-    const [queue, another] = report.queues;
+  function draw([report, holders, problems]) {
+    const isExact = params.exact || (region && account);
+    const meant = report.queues.filter(
+      (each) => isExact && (each.region ?? "") === (region ?? "") && (each.account ?? "") === (account ?? ""),
+    );
+    const [queue, another] = meant.length ? meant : report.queues;
     if (!queue) return unknownQueue(report.caveats);
     if (another)
       return section(
@@ -74,10 +80,15 @@ export function queuePage({ name, params, signal }) {
         null,
         queueTable(report.queues, report, { from, to }, problems.exact),
       );
-    const head = [healthAndProblems(queue, report.caveats, problems), awsSection(queue)];
+    const others = report.queues.filter((each) => each !== queue && each.team === queue.team);
+    const head = [
+      namesakes(others, { from, to }),
+      healthAndProblems(queue, report.caveats, problems),
+      awsSection(queue),
+    ];
     if (queue.aws_only) return [head, settings(queue), sdkAdvice(queue)];
     const doubted = report.caveats.length > 0 || queue.health === "unknown";
-    const dead = deadLettersOf(queue, all.queues);
+    const dead = deadLettersOf(queue, [queue, ...holders.queues.filter((each) => each.name !== queue.name)]);
     const figures = /** @type {Counted[]} */ ([...Object.keys(server.labels.figures), "failed"]);
     return [
       head,
@@ -113,6 +124,21 @@ export function queuePage({ name, params, signal }) {
     ),
     live(signal, load, draw),
   ];
+}
+
+/** Links to the queues that may be this one under another name. @param {QueueReport[]} others @param {Params} range */
+function namesakes(others, range) {
+  return (
+    others.length > 0 &&
+    warning([
+      "Some programs give only a queue's name, and others its URL. More of this queue's messages may be under ",
+      joined(
+        others.map((each) => link(exactQueueUrl(each, range), `${each.name} (${placeText(each)})`)),
+        " or ",
+      ),
+      ".",
+    ])
+  );
 }
 
 /** @param {QueueReport} queue @param {number} probable dead letters @param {boolean} doubted */
@@ -245,7 +271,7 @@ function deadLetters(queue, rows, doubted) {
       current_queue: home.name,
     });
   /** @param {string} name */
-  const named = (name) => h("div.subdued.clipped", link(queueUrl({ ...queue, name }), name));
+  const named = (name) => h("div.subdued.whole", link(queueUrl({ ...queue, name }), name));
   return section(
     "Dead letters by cause",
     "What went wrong on the source queue",
