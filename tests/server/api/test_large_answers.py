@@ -165,14 +165,24 @@ def test_message_too_long_to_order_is_summarised_and_can_be_exported(api, poison
     assert [each["code"] for each in short["findings"]] == [each["code"] for each in whole["findings"]]
     assert short["notices"][0]["code"] == "latest_steps_only"
     assert short["notices"][1:] == whole["notices"]
-    assert [each["number"] for each in short["delivery_details"]] == list(range(81, 101))
-    # The send, 20 receives, their outcomes, and the 19 expiries between them.
+    assert [each["number"] for each in short["delivery_details"]] == list(range(96, 101))
+    # The send, 5 receives, their outcomes, and the 4 expiries between them.
     told = [[(event["type"], event["display"]) for event in each["events"]] for each in (short, whole)]
-    assert told[0] == told[1][:1] + told[1][-59:]
+    assert told[0] == told[1][:1] + told[1][-14:]
     assert "Its 231 spans are too many to order" in " ".join(run(api, capsys, "show", "m-1").split())
     assert "with offset" in api.get("/api/export", params={"message_id": "m-1"}).json()["error"]
     exported = spans_in(json.loads(run(api, capsys, "export", "m-1")))
     assert sorted(each["spanId"] for each in exported) == sorted(step.span_id.hex() for step in poison)
+
+
+@pytest.mark.sqlite
+def test_message_too_long_to_order_says_nothing_that_its_other_steps_refute(api, store, poison, monkeypatch):
+    put(store, receive(2000, "dead", 101, queue="orders-dlq"))
+    put(store, *(change_visibility(n, "unmatched", 30, message_id="m-2") for n in range(70)))
+    monkeypatch.setattr(messages, "MAX_READ_STEPS", 64)
+    advice = {each["code"]: each["next_step"] for each in api.get(PATH).json()["findings"]}
+    assert advice["dead_lettered"] == "Fix the cause that its other findings name."
+    assert len(api.get("/api/messages/m-2").json()["events"]) == 10
 
 
 @pytest.mark.sqlite

@@ -26,6 +26,7 @@ MAX_EXPORTED_MESSAGES = 100
 MAX_EXPORTED_STEPS = 15_000  # keeps an export of usual spans within the size that ingest takes
 MAX_EXPORTED_STEPS_OF_ONE = 50_000
 _STEPS_PER_ENCODING = 1000
+_UNMATCHED_STEPS = 10  # the excerpt of a message that has neither a send nor a receive
 
 LambdaTimeout = Annotated[
     float | None, LAMBDA_TIMEOUT, "Seconds after which a Lambda delivery without an outcome is over."
@@ -64,6 +65,7 @@ def timeline(caller: Caller, params: OneMessage) -> Timeline:
         else:
             digest = context.lookup.digests([message_id])[message_id]
             steps = excerpt_of(digest, reader.latest_deliveries(team, message_id, digest.route))
+            steps = steps or reader.steps(team, message_id, range(_UNMATCHED_STEPS))
             found = timeline_of_excerpt(message_id, steps, digest, context, count)
         link_traces(found, steps, reader, team)
         add_origin(found, reader.records(team))

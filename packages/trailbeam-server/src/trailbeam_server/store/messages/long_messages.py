@@ -27,7 +27,7 @@ from ..schema import long_deliveries, long_steps
 _STEPS_PER_UPDATE = 40
 # A read takes no more of one message's steps, which keeps the server under 400 MB.
 MAX_READ_STEPS = 125_000
-LATEST_DELIVERIES = 20
+LATEST_DELIVERIES = 5
 _MEMORY_PER_STEP = 4096  # with its part of an answer
 # A message's steps repeat these, and sharing them saves a third of the memory.
 _MIN_STEPS_TO_SHARE = 1000

@@ -18,7 +18,8 @@ def findings_from_digest(history: OrderedHistory) -> Explained:
     findings, phrases = [], {}
     for code in codes:
         definition, text, evidence = DEFINITIONS[code], "The summary of its steps shows this.", []
-        phrases[code] = f"its main finding is “{definition.title}”"
+        is_impact = definition.effect == "impact"
+        phrases[code] = "" if is_impact else f"its main finding is “{definition.title}”"
         if showing := message.digest.count_of(code):
             text = f"It shows in {counted(showing, 'delivery', 'deliveries')}."
         failed_step = definition.failed_step if code == handler_failed.CODE else None
@@ -27,5 +28,8 @@ def findings_from_digest(history: OrderedHistory) -> Explained:
             text += f" {capitalized(phrases[code])}."
             evidence = [] if failure.kind == "handling" else [history.event_id(failure)]
         advice = _NO_ADVICE if definition.advice == Definition.advice else definition.advice
+        # The advice for an impact is written for messages that have no known cause.
+        if is_impact and any(DEFINITIONS[other].effect not in ("impact", "incidental") for other in codes):
+            advice = "Fix the cause that its other findings name."
         findings.append(Finding(code, definition.title, "possible", text, evidence, advice, []))
     return Explained(findings, next((phrases[code] for code in causes_of(message, codes)), ""))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise, takewhile
 
 from ..findings import Finding
-from ..findings.phrases import counted
 from ..ordering.history import OrderedHistory
 from .notices import Notice
 
@@ -45,12 +44,11 @@ def runs_between(chosen: Sequence[int], total: int) -> list[range]:
     return [range(a + 1, b) for a, b in pairwise([-1, *chosen, total]) if b - a > 1]
 
 
-def excerpt_notice(spans: int, deliveries: int) -> Notice:
+def excerpt_notice(spans: int) -> Notice:
     return Notice(
         "latest_steps_only",
-        f"Its {spans:,} spans are too many to order, so only its send and the main steps of its last "
-        f"{counted(deliveries, 'delivery', 'deliveries')} are given. Its status, findings and counts rest on "
-        "all of them, and `trailbeam export` gives them all.",
+        f"Its {spans:,} spans are too many to order, so the timeline gives only a few of them. "
+        "Its status, findings and counts rest on all of them, and `trailbeam export` gives them all.",
     )
 
 

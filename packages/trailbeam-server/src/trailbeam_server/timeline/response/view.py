@@ -104,8 +104,9 @@ def timeline_of_excerpt(
     given = len({step.handle for step in steps if step.kind == "receive"})
     history = OrderedHistory(message_id, steps, digest, context, skipped=digest.deliveries - given)
     found = _timeline(history, findings_from_digest(history), None)
-    found.notices.insert(0, excerpt_notice(spans, given))
-    found.order.edges_complete = False
+    found.notices.insert(0, excerpt_notice(spans))
+    # A fold's counts would leave out the steps that the excerpt lacks.
+    found.folds, found.order.edges_complete = [], False
     return found
 
 
