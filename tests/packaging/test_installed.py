@@ -14,7 +14,7 @@ from tests.support.processes import free_port, running
 
 ROOT = Path(__file__).resolve().parents[2]
 UV = shutil.which("uv", path=os.pathsep.join([str(ROOT / ".tools/bin"), os.environ["PATH"]])) or "uv"
-STEP = re.compile(r"^  e\d +[\d:.]+ +(\w+)", re.MULTILINE)
+STEP = re.compile(r"^  \d\. +[\d:.]+ +(\w+)", re.MULTILINE)
 PROGRAM = """
 import sys, botocore.session, trailbeam
 

@@ -18,6 +18,7 @@ FLAGS = [
 ]
 DESK = {"width": 1440, "height": 900}
 PHONE = {"width": 360, "height": 780}
+TOUCH_PHONE = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 
 expect.set_options(timeout=45_000)
 

@@ -1,6 +1,7 @@
 """Helpers that put records into a store and read whole lists back."""
 
 import time
+from dataclasses import replace
 
 from sqlalchemy import select
 
@@ -56,6 +57,11 @@ def listed(reader, page_size=1000, **selection):
         summaries += [each.summary for each in page.messages]
         if (cursor := page.next_cursor) is None:
             return summaries
+
+
+def total(reader, **selection):
+    """Returns a list's total as its page of one message gives it."""
+    return reader.messages(replace(query(**selection), with_total=True), 1).total
 
 
 def listed_ids(reader, **selection):

@@ -21,6 +21,7 @@ def test_a_list_takes_the_same_filters_in_the_api_and_the_terminal(api, name, co
         "team",
         "limit",
         "cursor",
+        "total",
         "format",
         "tag_hash",
     }

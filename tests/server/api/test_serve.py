@@ -11,18 +11,15 @@ import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
-from datetime import UTC, datetime, timedelta
 
 import httpx
 import psutil
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.otlp import as_json, post
 from tests.support.processes import eventually, listens
 from tests.support.steps import send
+from tests.support.tls import write_certificate
 from trailbeam_server.cli import main
 from trailbeam_server.ingest.limits import MAX_BYTES
 from trailbeam_server.store import open_store
@@ -108,19 +105,6 @@ def process_serving(folder, descriptors=None, **variables):
             yield process, greeting.split()[-1]
         finally:
             process.kill()
-
-
-def write_certificate(file):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=localhost"),
-        datetime.now(UTC),
-    )
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    file.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + private)
 
 
 def test_variables_configure_a_tls_server_that_logs_no_secret(tmp_path):

@@ -2,17 +2,30 @@ import pytest
 
 from examples.demo import EXAMPLES, open_stage
 from tests.support.browser import DESK, chromium
+from tests.support.postgres import empty_schema
 from tests.support.server import serving
 from trailbeam_server.store import open_store
 
 PLAYED = ("slow_consumer", "poison_message", "blocked_fifo_group", "killed_worker", "run_shop")
 
 
+def play(stage):
+    stage.play([example for example in EXAMPLES if example.name in PLAYED])
+
+
 @pytest.fixture(scope="session")
 def demo():
     """A stage on which some of the examples have run. Tests only read from it."""
     with open_stage() as stage:
-        stage.play([example for example in EXAMPLES if example.name in PLAYED])
+        play(stage)
+        yield stage
+
+
+@pytest.fixture(scope="module")
+def demo_on_postgres(postgres_url):
+    with empty_schema(postgres_url) as location, open_stage(server_flags=["--db", location]) as stage:
+        play(stage)
+        assert not list(stage.folder.glob("*.db"))
         yield stage
 
 
@@ -48,11 +61,16 @@ def expected_errors():
 
 
 @pytest.fixture
-def page(browser, url, expected_errors):
+def device():
+    """A test overrides the browser's settings by parametrizing this."""
+    return {}
+
+
+@pytest.fixture
+def page(browser, url, expected_errors, device):
     """Fails the test on an error in the console, or a request to another host. It closes before `url`."""
-    context = browser.new_context(
-        viewport=DESK, timezone_id="Asia/Kolkata", permissions=["clipboard-read", "clipboard-write"]
-    )
+    settings = {"viewport": DESK, "timezone_id": "Asia/Kolkata", **device}
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], **settings)
     page, errors, requested = context.new_page(), [], []
     page.clock.install()
     page.on("console", lambda line: line.type in ("error", "warning") and errors.append(line.text))

@@ -3,7 +3,8 @@ from playwright.sync_api import expect
 from tests.support.browser import DESK, PHONE, overflow, violations, visit
 
 
-def test_a_business_key_leads_to_the_cause_and_every_page_on_the_way_is_accessible(page, demo):
+def walk_to_the_causes(page, demo):
+    """Follows three orders from a search or from Home, and returns the pages that it read."""
     page.goto(demo.url)
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.keyboard.type("o-1042")
@@ -34,9 +35,19 @@ def test_a_business_key_leads_to_the_cause_and_every_page_on_the_way_is_accessib
     page.locator("tr", has_text="o-1102").locator(".id").click()
     page.locator(".finding", has_text="Blocked").get_by_role("link", name=blocker).first.click()
     expect(page.locator(".message-id")).to_have_text(blocker)
-
     paths = ("/", "/messages?state=deleted", "/stuck", "/duplicates", "/queues", "/records")
-    for address in [*visited, *(demo.url + path for path in paths)]:
+    return [*visited, *(demo.url + path for path in paths)]
+
+
+def test_the_walk_gives_the_same_answers_on_postgresql(page, demo_on_postgres):
+    pages = walk_to_the_causes(page, demo_on_postgres)
+    for address in (*pages, "/problems", "/traces", "/operations", "/map"):
+        visit(page, address)
+        expect(page.locator(".live > .state")).to_have_count(0)
+
+
+def test_a_business_key_leads_to_the_cause_and_every_page_on_the_way_is_accessible(page, demo):
+    for address in walk_to_the_causes(page, demo):
         visit(page, address)
         for theme, size in (("light", DESK), ("dark", PHONE)):
             page.emulate_media(color_scheme=theme)

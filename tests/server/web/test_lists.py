@@ -3,9 +3,10 @@ import time
 
 from playwright.sync_api import expect
 
-from tests.support.browser import visit
+from tests.support.browser import loaded, visit
 from tests.support.steps import T0, at, delete, outcome, receive, send
 from tests.support.stores import put, status, uneventful
+from trailbeam_server.store.queries import lists
 
 # Seconds after the builders' T0: recent enough for any range, and old enough to be stuck.
 EARLIER = (time.time_ns() - T0) // 10**9 - 900
@@ -44,13 +45,32 @@ def test_stuck_leads_with_trouble_and_gives_a_backlog_one_line(page, store, url)
 
     page.get_by_role("link", name="70 waiting").click()
     expect(ids(page)).to_have_count(50)
+    expect(page.locator(".total")).to_have_text("70 messages")
     page.get_by_role("link", name="Next page").click()
     expect(ids(page)).to_have_text([f"waiting-{n}" for n in range(19, -1, -1)])
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 1 + 70
+    page.reload()
+    expect(page.locator(".total")).to_have_text("70 messages")
     page.get_by_role("link", name="Previous page").click()
     expect(ids(page).first).to_have_text("waiting-69")
+
+
+def test_a_total_that_stopped_at_its_limit_says_so(page, store, url, monkeypatch):
+    monkeypatch.setattr(lists, "MAX_TOTAL", 60)
+    monkeypatch.setattr(lists, "MAX_TOTAL_EXAMINED", 55)
+    put(store, *(send(EARLIER - n, message_id=f"m-{n}", queue="orders" if n else "mail") for n in range(61)))
+    page.goto(url)
+    loaded(page)
+    for path, total in {
+        "/messages": "At least 60 messages",
+        "/messages?queue=orders&from=1h": "60 messages",
+        "/messages?work_status=pending,unknown": "At least 55 messages",
+        "/messages?queue=mail": "1 message",
+    }.items():
+        visit(page, path)
+        expect(page.locator(".total")).to_have_text(total)
 
 
 def test_filters_live_in_the_url_through_back_forward_and_reload(page, store, url):
@@ -162,6 +182,24 @@ def test_search_takes_a_key_or_an_id_as_it_is_pasted(page, store, url):
         page.go_back()
 
 
+def test_a_second_search_by_keyboard_replaces_the_first(page, store, url):
+    put(store, *uneventful("m-1"))
+    page.goto(f"{url}/search?q=first")
+    for keys, searched in (("second", "second"), ("/third", "third"), ("a/b", "a%2Fb")):
+        expect(page.locator(".state")).to_contain_text("Nothing matches")
+        page.keyboard.type(keys)
+        page.keyboard.press("Enter")
+        expect(page).to_have_url(f"{url}/search?q={searched}")
+    page.locator("h1").click()
+    page.keyboard.type("/m-1\n")
+    expect(page.locator(".message-id")).to_have_text("m-1")
+
+    visit(page, "/traces")
+    page.get_by_label("Search", exact=True).focus()
+    page.keyboard.type("first\nsecond\n")
+    expect(page).to_have_url(f"{url}/traces?q=second")
+
+
 def test_a_key_that_several_messages_share_opens_their_journey_which_leads_to_their_list(page, store, url):
     tagged = {"tags": (("tenant", "acme"),)}
     put(store, *uneventful("a", **tagged), *uneventful("b", 5, **tagged), *uneventful("c"))
@@ -176,6 +214,7 @@ def test_every_filter_of_the_api_has_a_control_and_other_parameters_are_not_pass
     page.goto(f"{api.url}/messages?utm_source=chat&older_than_s=1")
     expect(ids(page)).to_have_text(["b", "a"])
     page.get_by_role("button", name="More filters").click()
+    page.get_by_label("Time", exact=True).select_option("Between dates")
     offered = page.locator(".filters [name]:visible").evaluate_all("all => all.map(({name}) => name)")
     filters = api.get("/api/filters").json()["filters"]
     assert sorted(offered) == sorted(each["name"] for each in filters if "messages" in each["lists"])

@@ -3,7 +3,9 @@ from playwright.sync_api import expect
 from tests.support.browser import violations
 from tests.support.otlp import post
 from tests.support.processes import eventually, free_port, trailbeam_server
+from tests.support.server import serving
 from tests.support.stores import put, uneventful
+from tests.support.tls import write_certificate
 from trailbeam_server.store.tokens import create_token, digest_of, revoke_token
 
 
@@ -100,19 +102,77 @@ def test_signing_in_opens_the_page_that_was_asked_for_until_the_token_is_revoked
     expect(page.locator(".state")).to_contain_text("You are signed out")
 
 
-def test_links_keep_the_team_when_a_token_reads_several(page, store, url, expected_errors):
+def test_only_a_team_chosen_in_the_bar_narrows_the_site_and_not_past_sign_out(
+    page, store, url, expected_errors
+):
     expected_errors.append("400")
     token = create_token(store, "read", ["eu", "us"])
     for team in ("eu", "us"):
-        put(store, *uneventful("m-1", queue=f"orders-{team}"), team=team)
+        put(store, *uneventful("m-1", queue=f"orders-{team}"), *uneventful(f"only-{team}"), team=team)
     page.request.post(f"{url}/session", data={"token": token})
+    menu, rows = page.get_by_role("navigation", name="Pages"), page.locator("tbody tr")
     page.goto(f"{url}/search?q=m-1")
     page.get_by_role("link", name="us", exact=True).click()
     expect(page.locator("h1")).to_contain_text("orders-us")
-    page.get_by_role("navigation").get_by_role("link", name="Messages").click()
-    expect(page.locator("tbody tr")).to_have_count(1)
-    page.get_by_label("Team").select_option("")
-    page.locator("tr", has_text="orders-eu").locator(".id").click()
-    expect(page).to_have_url(f"{url}/messages/m-1?team=eu")
+    page.reload()
+    expect(page.get_by_label("Team").locator(":checked")).to_have_text("us (this page)")
+    expect(menu.get_by_role("link", name="Home")).to_have_attribute("href", "/")
+    page.get_by_role("searchbox").fill("only-eu")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(f"{url}/messages/only-eu?team=eu")
+    menu.get_by_role("link", name="Messages").click()
+    expect(rows).to_have_count(4)
     page.get_by_role("link", name="orders-eu").click()
     expect(page).to_have_url(f"{url}/queues/orders-eu?team=eu")
+    expect(page.get_by_role("link", name="All queues")).to_have_attribute("href", "/queues")
+
+    page.go_back()
+    page.get_by_label("Team").select_option("us")
+    expect(rows).to_have_count(2)
+    page.get_by_role("link", name="only-us").click()
+    page.get_by_role("link", name="Skip to the page").press("Enter")
+    page.reload()
+    menu.get_by_role("link", name="Home").click()
+    expect(page).to_have_url(f"{url}/?team=us")
+
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("Token").fill(create_token(store, "read", ["eu"]))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name="only-eu")).to_be_visible()
+    expect(page).to_have_url(f"{url}/")
+
+
+def test_signing_in_over_https_gives_a_secure_cookie_and_signing_out_removes_it(browser, store, tmp_path):
+    write_certificate(pem := tmp_path / "server.pem")
+    token = create_token(store, "read", ["default"])
+    put(store, *uneventful("m-1"))
+    with serving(store, tls_cert=pem) as api, browser.new_context(ignore_https_errors=True) as context:
+        page = context.new_page()
+        page.goto(f"{api.url}/messages/m-1")
+        assert page.url.startswith("https://")
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_contain_text("Delivered once")
+        [cookie] = context.cookies()
+        assert (cookie["secure"], cookie["httpOnly"], cookie["sameSite"]) == (True, True, "Strict")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
+        assert context.cookies() == []
+
+
+def test_a_server_that_hangs_is_noticed_in_seconds_and_its_late_answer_is_still_shown(page, store, url):
+    put(store, *uneventful("old"))
+    page.goto(f"{url}/messages")
+    expect(page.get_by_role("link", name="old")).to_be_visible()
+    held = []
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3600)
+    page.route("**/api/messages?*", lambda route: held.append(route))
+    put(store, *uneventful("new", 10))
+    eventually(lambda: page.clock.run_for(5000) or held)
+    page.clock.run_for(5000)
+    expect(page.locator("#toast")).to_contain_text(
+        "The server is not answering, or is slow, so this is as of"
+    )
+    held[0].continue_()
+    expect(page.get_by_role("link", name="new")).to_be_visible()
+    expect(page.locator("#toast")).to_be_empty()

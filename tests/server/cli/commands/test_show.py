@@ -35,17 +35,17 @@ def test_each_step_gives_the_fact_that_orders_it(trailbeam, record):
         delete(43, "b"),
     )
     shown = trailbeam("show", message).prose
-    assert "after e1: SQS's timestamps, 250 ms apart" in shown
-    assert "e3 Inferred Visibility timeout expired" in shown
-    assert "after e2: SQS's receive count, 1 then 2" in shown
-    assert "after e4: same process, tick 7 then 8" in shown
-    assert "after e5: same process, 2 s apart by its clock" in shown
+    assert "after 1: SQS's timestamps, 250 ms apart" in shown
+    assert "3. Inferred Visibility timeout expired" in shown
+    assert "after 2: SQS's receive count, 1 then 2" in shown
+    assert "after 4: same process, tick 7 then 8" in shown
+    assert "after 5: same process, 2 s apart by its clock" in shown
     assert "Order unknown" not in shown
 
 
 def test_an_order_that_rests_on_two_clocks_is_not_called_proof(trailbeam, record):
     shown = trailbeam("show", record(send(0), receive(2.01, "a", 1))).prose
-    assert "after e1: only by two hosts' clocks, 2 s apart, which is not proof" in shown
+    assert "after 1: only by two hosts' clocks, 2 s apart, which is not proof" in shown
 
 
 def test_a_message_with_only_one_or_two_of_its_spans_is_shown_and_listed(trailbeam, record, queue):
@@ -70,7 +70,7 @@ def test_steps_of_unknown_order_are_boxed(trailbeam, record):
     top, bottom = [number for number, line in enumerate(lines) if line.startswith("+-")]
     assert "Order unknown" in lines[top]
     assert all(line.startswith("| ") for line in lines[top + 1 : bottom])
-    assert re.findall(r"^\| (e\d)", "\n".join(lines), re.MULTILINE) == ["e3", "e4"]
+    assert re.findall(r"^\| (\d)\.", "\n".join(lines), re.MULTILINE) == ["3", "4"]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_steps_of_unknown_order_are_boxed(trailbeam, record):
 )
 def test_a_delete_that_was_not_accepted_is_not_called_deleted(trailbeam, record, result, said):
     message = record(receive(1, "a", 1), delete(2, "a", result=result, error_type="Boom"))
-    assert re.search(rf"e2 [\d:.]+ {re.escape(said)}", trailbeam("show", message).prose)
+    assert re.search(rf"2\. [\d:.]+ {re.escape(said)}", trailbeam("show", message).prose)
 
 
 def test_a_thousand_deliveries_fold_but_the_move_and_the_ends_stay(trailbeam, record):

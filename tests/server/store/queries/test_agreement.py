@@ -10,7 +10,8 @@ from msgspec import structs
 
 from tests.support.histories import history
 from tests.support.steps import at
-from tests.support.stores import listed, listed_ids, put, status
+from tests.support.stores import listed, listed_ids, put, status, total
+from trailbeam_server.lists.query import Total
 from trailbeam_server.store import open_store
 from trailbeam_server.store.queries import many_keys
 from trailbeam_server.timeline.findings import CODES, digest_of
@@ -96,6 +97,7 @@ def test_every_list_is_the_timelines_filtered(store, seed, now, monkeypatch):
             if "older_than" in selection:
                 expected.sort(key=lambda id_: (digests[id_].first_seen, id_))
             assert listed_ids(reader, page_size=4, **selection) == expected, selection
+            assert total(reader, **selection) == Total(len(expected), exact=True), selection
 
         def stuck(each, age=20):
             undeleted = each.state in ("not_deleted", "processing")

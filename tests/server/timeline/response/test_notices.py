@@ -63,8 +63,8 @@ def test_measured_skew_is_given_for_both_processes_and_makes_no_conflict():
     received = receive(-59, "a", 1, **stamps, **offset(-60.4, -59.4))
     found = notices(timeline(send(0, **offset(-0.7, 0.3)), received))
     assert list(found) == ["clock_skew"]
-    assert "worker (worker-1) was 59.4 s to 60.4 s behind at e2" in found["clock_skew"]
-    assert "shop (shop-1) was right to within 700 ms at e1" in found["clock_skew"]
+    assert "worker (worker-1) was 59.4 s to 60.4 s behind at step 2" in found["clock_skew"]
+    assert "shop (shop-1) was right to within 700 ms at step 1" in found["clock_skew"]
 
 
 def test_clocks_that_agree_with_each_other_but_not_with_sqs_are_noticed():

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Struct, defstruct, structs
 
 from trailbeam_server.lists.filters import FILTERS, ListName, filters_of, query_of
-from trailbeam_server.lists.query import Cursor, MessageQuery, Page
+from trailbeam_server.lists.query import Cursor, MessageQuery, Page, Total
 from trailbeam_server.lists.repeated_work import RepeatedWork, answer_about, unknown_key_answer
-from trailbeam_server.param_types import TEXT, Kind, cursor_of, cursor_text, integer
+from trailbeam_server.param_types import FLAG, TEXT, Kind, cursor_of, cursor_text, integer
 from trailbeam_server.search.answers import Match
 from trailbeam_server.search.pasted import folded_key
 from trailbeam_server.store import Reader
@@ -28,6 +28,7 @@ from .searching import TagHashes, search, with_receipts
 class Paging(Parameters, kw_only=True, frozen=True):
     limit: Annotated[int, integer(1, 1000), "The most messages on a page."] = 100
     cursor: Annotated[Cursor | None, cursor_of(Cursor), "The next_cursor of the page before."] = None
+    total: Annotated[bool, FLAG, "Also count the messages on all pages, up to a limit."] = False
     format: Format = "json"
     tag_hash: TagHashes = ()
 
@@ -70,6 +71,7 @@ class MessageList(Struct):
     next_cursor: str | None
     caveats: list[Caveat]
     match: Match | None  # how `q` or `tag_value` was understood
+    total: Total | None = None  # only if asked for
 
 
 class DuplicateList(Struct):
@@ -78,6 +80,7 @@ class DuplicateList(Struct):
     caveats: list[Caveat]
     match: Match | None  # how `q` or `tag_value` was understood
     tag_keys: list[str]  # the choices for `by`
+    total: Total | None = None  # only if asked for, and not with `by`
     # With `by`: the key as it is recorded, its values, and a sentence about them and how far the page looked.
     by: str | None = None
     values: list[RepeatedWork] = []
@@ -93,6 +96,7 @@ class StuckList(Struct):
     next_cursor: str | None
     caveats: list[Caveat]
     match: Match | None  # how `q` or `tag_value` was understood
+    total: Total | None = None  # only if asked for
 
 
 class FilterChoice(Struct):
@@ -148,7 +152,7 @@ def _page(
     caller: Caller, reader: Reader, params: Paging, **defaults: object
 ) -> tuple[Page, list[Caveat], Match | None]:
     query, match = _query(caller, reader, params, **defaults)
-    page = reader.messages(query, params.limit, params.cursor)
+    page = reader.messages(replace(query, with_total=params.total), params.limit, params.cursor)
     # An empty list of duplicates is a statement about all that is stored, so old restarts count too.
     caveats = _caveats(reader, query, of_all_time="reason" in defaults)
     return page, caveats if page.whole else [LIST_CHANGED, *caveats], match
@@ -186,7 +190,11 @@ def messages(caller: Caller, params: MessagesParams) -> MessageList:
     with _read(caller, params) as reader:
         page, caveats, match = _page(caller, reader, params)
     return MessageList(
-        [listed.summary for listed in page.messages], cursor_text(page.next_cursor), caveats, match
+        [listed.summary for listed in page.messages],
+        cursor_text(page.next_cursor),
+        caveats,
+        match,
+        page.total,
     )
 
 
@@ -204,7 +212,7 @@ def duplicates(caller: Caller, params: DuplicatesParams) -> DuplicateList:
         Duplicate(*structs.astuple(listed.summary), reasons=listed.duplicate_reasons)
         for listed in page.messages
     ]
-    return DuplicateList(rows, cursor_text(page.next_cursor), caveats, match, tag_keys)
+    return DuplicateList(rows, cursor_text(page.next_cursor), caveats, match, tag_keys, page.total)
 
 
 def stuck(caller: Caller, params: StuckParams) -> StuckList:
@@ -221,7 +229,7 @@ def stuck(caller: Caller, params: StuckParams) -> StuckList:
         )
         for listed in page.messages
     ]
-    return StuckList(age_s, rows, cursor_text(page.next_cursor), caveats, match)
+    return StuckList(age_s, rows, cursor_text(page.next_cursor), caveats, match, page.total)
 
 
 def filters(caller: Caller, params: Parameters) -> FilterList:

@@ -109,6 +109,7 @@ def problems(caller: Caller, params: ProblemFilters) -> ProblemList:
         return ProblemList(
             problems=page,
             next_cursor=types.cursor_text(position_of(page[-1])) if len(rest) > len(page) else None,
+            total=len(listed),
             # A risk can come from settings alone, which say nothing about incidents.
             records_match=len(matching) > risk_counts.total() or reader.has_records(query),
             exact=found.exact,

@@ -1,25 +1,29 @@
 """Serves the screen: one page and its static files, which ask the API for everything they show."""
 
 import re
+import time
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from trailbeam_server.param_types import TIMESTAMP
 from trailbeam_server.problems.answers import Severity, Status
 from trailbeam_server.problems.wording import SEVERITIES, STATUSES
 from trailbeam_server.timeline.findings import CODES
+from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.ordering.sources import Source
 from trailbeam_server.timeline.response import labels
 from trailbeam_server.timeline.response.event_display import SOURCE_NAMES
 from trailbeam_server.traces.display import ABSENT_VALUES
 
 from .endpoint import Caller, Endpoint
-from .parameters import Parameters
+from .parameters import Parameters, check_range
 
 FOLDER = Path(__file__).parent.parent / "web"
 # Each needs an entry in web/main.js.
@@ -86,6 +90,16 @@ class Screen(Struct):
     labels: Labels
 
 
+class RangeParams(Parameters, kw_only=True, frozen=True):
+    since: Annotated[int | None, TIMESTAMP, "The start, such as 2h (ago)."] = field(default=None, name="from")
+    to: Annotated[int | None, TIMESTAMP, "The end. Without it, now."] = None
+
+
+class FixedRange(Struct):
+    since: str | None = field(name="from")
+    to: str
+
+
 def trace_url(typed: str) -> str:
     """Checks the template of --trace-url."""
     if not re.match(r"https?://[^/\s]", typed, re.IGNORECASE):
@@ -99,6 +113,13 @@ def trace_url(typed: str) -> str:
 def screen(caller: Caller, params: Parameters) -> Screen:
     """What the web screen needs: the template of --trace-url, finding titles and other labels."""
     return Screen(caller.service.trace_url, CODES, LABELS)
+
+
+def fixed_range(caller: Caller, params: RangeParams) -> FixedRange:
+    """A range as two moments by the server's clock, for a link that means the same whenever it is opened."""
+    until = time.time_ns() if params.to is None else params.to
+    check_range(params.since, until)
+    return FixedRange(None if params.since is None else iso(params.since), iso(until))
 
 
 async def _page(_: Request) -> Response:
@@ -118,4 +139,7 @@ def routes() -> list[BaseRoute]:
     return [*(Route(path, _page) for path in PAGES), Mount("/static", _Files(directory=FOLDER))]
 
 
-ENDPOINTS = [Endpoint("/api/screen", screen, lookup=True)]
+ENDPOINTS = [
+    Endpoint("/api/screen", screen, lookup=True),
+    Endpoint("/api/screen/range", fixed_range, lookup=True),
+]

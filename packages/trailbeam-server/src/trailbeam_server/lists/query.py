@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from trailbeam_server.timeline.findings import Message, Trouble, finding_codes, fixed_cause
 from trailbeam_server.timeline.model.step import Queue
@@ -30,6 +30,7 @@ class MessageQuery:
     tag_values: tuple[str, ...] = ()  # the recorded values that `tag_value` or `q` was found to mean
     young_dead_letters: bool = False  # whether dead letters match even if they are not `older_than`
     message_ids: tuple[str, ...] = ()  # the messages that either was found to name
+    with_total: bool = False
 
     def get(self, name: str) -> Any:
         return self.values.get(name)
@@ -91,9 +92,15 @@ class Listed(NamedTuple):
     duplicate_reasons: list[DuplicateReason]
 
 
+class Total(Struct, frozen=True):
+    messages: int  # on all pages
+    exact: bool  # false if counting stopped at its limit, so that there may be more
+
+
 class Page(NamedTuple):
     """A filter that has to examine many messages may give a short page. Only a null cursor ends a list."""
 
     messages: list[Listed]
     next_cursor: Cursor | None
     whole: bool = True  # false if a message that changed places since the first page may be missed
+    total: Total | None = None

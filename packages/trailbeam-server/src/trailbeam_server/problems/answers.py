@@ -96,6 +96,7 @@ class Problem(Struct, frozen=True, kw_only=True):
 class ProblemList(Struct):
     problems: list[Problem]
     next_cursor: str | None
+    total: int  # on all pages
     # False if no recorded queue, service or version fits the filters. An incident may then be missing.
     records_match: bool
     exact: bool  # false if some messages could not be examined, so that a problem may be missing

@@ -2,11 +2,13 @@
 
 import { query } from "./router.js";
 
-/** @import {FilterDescription, FilterList, Health, Labels, Screen} from "#api" */
+/** @import {FilterDescription, FilterList, FixedRange, Health, Labels, Screen} from "#api" */
 /** @import {Params} from "./router.js" */
 /** @typedef {Required<Health>} FullHealth what /api/health answers once the user is signed in */
 
 const TIMEOUT_MS = 60_000;
+/** The limit for requests that search nothing, and that someone is waiting for. */
+const BRIEF_MS = 10_000;
 const JSON_HEADERS = { "content-type": "application/json" };
 
 export class ApiError extends Error {
@@ -110,13 +112,19 @@ export async function connect() {
   return true;
 }
 
+/** Returns a range as two moments, by the server's clock. @param {Params} range @returns {Promise<FixedRange>} */
+export function fixedRange(range) {
+  return get("/api/screen/range", { ...range, team: null }, AbortSignal.timeout(BRIEF_MS));
+}
+
 /** @param {string} token */
 export function signIn(token) {
-  return request("/session", { method: "POST", headers: JSON_HEADERS, body: JSON.stringify({ token }) });
+  const [body, signal] = [JSON.stringify({ token }), AbortSignal.timeout(BRIEF_MS)];
+  return request("/session", { method: "POST", headers: JSON_HEADERS, body, signal });
 }
 
 export function signOut() {
-  return request("/session", { method: "DELETE" });
+  return request("/session", { method: "DELETE", signal: AbortSignal.timeout(BRIEF_MS) });
 }
 
 /**

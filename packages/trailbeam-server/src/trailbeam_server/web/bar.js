@@ -6,16 +6,21 @@ import { byId, fill, h } from "./parts/dom.js";
 import { iconButton } from "./parts/layout.js";
 import { showToast } from "./parts/toast.js";
 import { localZone, setZone, zone } from "./parts/time.js";
-import { hrefWith, currentParams, go, href } from "./router.js";
+import { chosenTeam, currentParams, go, href, hrefWith, remember, replaceParams } from "./router.js";
 
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 
 addEventListener("keydown", (event) => {
+  const box = document.getElementById("search");
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || !(box instanceof HTMLInputElement)) return;
+  // After a search the box has the focus, with the last search selected. The key still starts a new one.
+  const untouched = box.value !== "" && box.selectionStart === 0 && box.selectionEnd === box.value.length;
   const typing = event.target instanceof Element && event.target.matches("input, select, textarea");
-  if (event.key !== "/" || typing || event.ctrlKey || event.metaKey) return;
+  if (typing && !(event.target === box && untouched)) return;
   event.preventDefault();
-  document.getElementById("search")?.focus();
+  box.focus();
+  box.select();
 });
 
 /**
@@ -23,6 +28,8 @@ addEventListener("keydown", (event) => {
  * @param {string} [section]
  */
 export function drawBar(menu, section = "") {
+  // Going back can reach a page from before a sign-out, whose team this token may not read.
+  if (menu.length > 0 && !server.teams.includes(chosenTeam() ?? "")) remember({ teamChosen: false });
   const entries = menu.map(({ path, label }) =>
     h("a", { href: href(path), "aria-current": path === section && "page" }, label),
   );
@@ -44,22 +51,27 @@ export function drawBar(menu, section = "") {
 
 function leave() {
   signOut().then(
-    () => location.reload(),
+    () => {
+      replaceParams({ team: null });
+      location.reload();
+    },
     () => showToast("The server did not answer, so you are still signed in."),
   );
 }
 
 function teamChoice() {
-  const chosen = currentParams().team;
+  const [chosen, own] = [chosenTeam(), currentParams().team];
   const select = h(
     "select",
     { id: "team", "aria-label": "Team" },
     h("option", { value: "" }, "All teams"),
     server.teams.map((team) => h("option", { value: team, selected: team === chosen }, team)),
+    own && !chosen && h("option", { value: own, selected: true, disabled: true }, `${own} (this page)`),
   );
-  select.addEventListener("change", () =>
-    go(hrefWith({ team: /** @type {HTMLSelectElement} */ (select).value })),
-  );
+  select.addEventListener("change", () => {
+    const team = /** @type {HTMLSelectElement} */ (select).value;
+    go(hrefWith({ team }), { team });
+  });
   return select;
 }
 

@@ -97,7 +97,10 @@ function draw(samePage) {
   scrollTo(0, 0);
   const kept = samePage && focused ? document.getElementById(focused) : null;
   const first = main.querySelector("[data-first]");
-  (kept ?? (first instanceof HTMLElement ? first : main)).focus({ preventScroll: true });
+  const target = kept?.checkVisibility() ? kept : first instanceof HTMLElement ? first : main;
+  target.focus({ preventScroll: true });
+  // What is typed next replaces the last search, and is not joined to it.
+  if (target instanceof HTMLInputElement) target.select();
 }
 
 async function start() {

@@ -1,4 +1,7 @@
-/** The URL is the screen's state: every page is drawn from it alone. */
+/**
+ * The URL is the screen's state: every page is drawn from it alone. Its `team` holds for that page only,
+ * unless the user chose the team in the bar, which the history entry remembers.
+ */
 
 /**
  * @typedef {Record<string, string | string[] | number | boolean | null | undefined>} Params
@@ -11,15 +14,26 @@
 /** @type {(samePage: boolean) => void} */
 let draw = () => {};
 let drawnUrl = new URL(location.href);
+let drawnForTeam = false;
 
 /** @returns {Record<string, string>} */
 export function currentParams() {
   return Object.fromEntries([...new URLSearchParams(location.search)].filter(([, value]) => value.trim()));
 }
 
+/** Returns the team that links keep. Home has no team of its own, so one in its URL was chosen. */
+export function chosenTeam() {
+  return (history.state?.teamChosen ?? location.pathname === "/") ? currentParams().team : undefined;
+}
+
+/** Adds to what this history entry remembers. @param {{scroll?: number, teamChosen?: boolean}} facts */
+export function remember(facts) {
+  history.replaceState({ ...history.state, ...facts }, "");
+}
+
 /**
- * Builds a query string. It omits empty values, repeats the name for each item of a list, and keeps the
- * current team unless `params` names one.
+ * Builds a query string. It omits empty values, repeats the name for each item of a list, and keeps this
+ * page's team unless `params` names one.
  * @param {Params} params
  */
 export function query(params) {
@@ -32,7 +46,7 @@ export function query(params) {
 
 /** @param {string} path @param {Params} [params] */
 export function href(path, params = {}) {
-  return path + query(params);
+  return path + query({ team: chosenTeam(), ...params });
 }
 
 /**
@@ -43,13 +57,14 @@ export function hrefWith(changes) {
   return href(location.pathname, { ...currentParams(), cursor: null, ...changes });
 }
 
-/** @param {string} url @param {{replace?: boolean}} [how] */
-export function go(url, { replace = false } = {}) {
+/** @param {string} url @param {{replace?: boolean, team?: string}} [how] `team` is the one that links then keep */
+export function go(url, { replace = false, team = chosenTeam() } = {}) {
+  const state = { teamChosen: new URL(url, location.href).searchParams.get("team") === team };
   if (replace || url === location.pathname + location.search) {
-    history.replaceState(null, "", url);
+    history.replaceState(state, "", url);
   } else {
-    history.replaceState({ scroll: scrollY }, "");
-    history.pushState(null, "", url);
+    remember({ scroll: scrollY });
+    history.pushState(state, "", url);
   }
   redraw();
 }
@@ -64,6 +79,7 @@ export function redraw() {
   const samePage = drawnUrl.pathname === location.pathname;
   drawnUrl = new URL(location.href);
   draw(samePage);
+  drawnForTeam = Boolean(chosenTeam());
 }
 
 /** Restores the scroll position. The browser's own attempt comes too early, before the data has loaded. */
@@ -76,8 +92,10 @@ export function route(drawPage) {
   draw = drawPage;
   addEventListener("popstate", () => {
     if (drawnUrl.pathname + drawnUrl.search !== location.pathname + location.search) redraw();
+    // A link within the page makes an entry that remembers nothing.
+    else if (!history.state) remember({ teamChosen: drawnForTeam });
   });
-  addEventListener("pagehide", () => history.replaceState({ scroll: scrollY }, ""));
+  addEventListener("pagehide", () => remember({ scroll: scrollY }));
   document.addEventListener("click", (event) => {
     const link = event.target instanceof Element ? event.target.closest("a") : null;
     const url = link?.getAttribute("href");

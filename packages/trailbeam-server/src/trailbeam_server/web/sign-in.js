@@ -3,6 +3,7 @@
 import { signIn } from "./api.js";
 import { fill, h, setTitle } from "./parts/dom.js";
 import { sentence } from "./parts/format.js";
+import { remember } from "./router.js";
 
 export function signInPage() {
   setTitle("Sign in");
@@ -20,7 +21,10 @@ export function signInPage() {
   const submit = (event) => {
     event.preventDefault();
     signIn(token.value).then(
-      () => location.reload(),
+      () => {
+        remember({ teamChosen: false });
+        location.reload();
+      },
       (error) => fill(refusal, sentence(error.message)),
     );
   };

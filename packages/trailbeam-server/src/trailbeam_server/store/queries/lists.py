@@ -8,8 +8,17 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, case, false, literal, or_, select, tuple_
 
-from trailbeam_server.lists.filters import Matcher
-from trailbeam_server.lists.query import Candidate, Cursor, FilterKey, Listed, MessageQuery, Page, Position
+from trailbeam_server.lists.filters import FILTERS, Matcher
+from trailbeam_server.lists.query import (
+    Candidate,
+    Cursor,
+    FilterKey,
+    Listed,
+    MessageQuery,
+    Page,
+    Position,
+    Total,
+)
 from trailbeam_server.timeline.findings import DEFINITIONS
 from trailbeam_server.timeline.model.times import LATEST, MAX_CLOCK_SKEW, SECOND
 from trailbeam_server.timeline.response.summary import duplicate_reasons
@@ -34,6 +43,8 @@ from .stuck_sql import MAX_COUNTED, UNDELETED, count_by_rule, first_holding, has
 MAX_EXAMINED = 5000
 # It also ends once its messages have this many consumers and tags, which 100 messages never reach.
 MAX_LISTED_ITEMS = 110_000
+# A total stops at this many messages, or sooner if Python has to check each one.
+MAX_TOTAL, MAX_TOTAL_EXAMINED = 10_000, 1000
 # A query's cost grows with the square of its CASE branches. Past this many, counting first is cheaper.
 MAX_BRANCHES = 30
 
@@ -44,6 +55,7 @@ class _Part(NamedTuple):
     filter_keys: Mapping[int, FilterKey]
     is_wanted: Callable[[Rule], bool] | None  # tests the stuck rule, and leaves out deleted messages
     older_than: int | None
+    with_bodies: bool = True
 
     def has(self, row: MessageRow, message: Candidate) -> bool:
         if row.filter_key_id not in self.filter_keys:
@@ -57,6 +69,49 @@ class _Part(NamedTuple):
 def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: Cursor | None) -> Page:
     matcher = Matcher(query)
     parts = _parts(snapshot, query, matcher)
+    page = _page(snapshot, query, matcher, parts, limit, cursor)
+    if not query.with_total:
+        return page
+    if cursor is None and page.next_cursor is None:
+        return page._replace(total=Total(len(page.messages), exact=True))
+    found, exact = _count(snapshot, query, matcher, parts)
+    return page._replace(total=Total(found if exact else max(found, len(page.messages)), exact))
+
+
+def _count(snapshot: Snapshot, query: MessageQuery, matcher: Matcher, parts: list[_Part]) -> tuple[int, bool]:
+    """Returns how many messages match now, and whether that is all of them."""
+    # SQL compares the times itself, except those of a second success.
+    in_sql = () if query.get("reason") == "succeeded_more_than_once" else ("from", "to")
+    examine = any(each.on_message for each in FILTERS if each.name in query.values.keys() - in_sql)
+    left = MAX_TOTAL_EXAMINED if examine else MAX_TOTAL
+    found: set[tuple[str, str]] = set()
+    for part in parts:
+        keys = part.filter_keys
+        for source in _sources(snapshot, query, part._replace(with_bodies=examine)) if keys else ():
+            rows = source(None, left + 1)
+            for row in rows[:left]:
+                if not examine or (
+                    row.filter_key_id in keys and matcher.message(_candidate(snapshot, row, keys))
+                ):
+                    found.add((row.team, row.message_id))
+            if (left := left - len(rows)) < 0:
+                return len(found), False
+    return len(found), True
+
+
+def _candidate(snapshot: Snapshot, row: MessageRow, keys: Mapping[int, FilterKey]) -> Candidate:
+    digest = unpack_digest(row.step_count, row.body)
+    return Candidate(row.message_id, digest, snapshot.context(row.team), keys[row.filter_key_id])
+
+
+def _page(
+    snapshot: Snapshot,
+    query: MessageQuery,
+    matcher: Matcher,
+    parts: list[_Part],
+    limit: int,
+    cursor: Cursor | None,
+) -> Page:
     filter_keys = merged([part.filter_keys for part in parts])
     stuck = query.older_than is not None
     sources = [source for part in parts if part.filter_keys for source in _sources(snapshot, query, part)]
@@ -75,10 +130,7 @@ def list_messages(snapshot: Snapshot, query: MessageQuery, limit: int, cursor: C
     def matching(row: MessageRow | None) -> Candidate | None:
         if row is None or row.filter_key_id not in filter_keys:
             return None
-        digest = unpack_digest(row.step_count, row.body)
-        message = Candidate(
-            row.message_id, digest, snapshot.context(row.team), filter_keys[row.filter_key_id]
-        )
+        message = _candidate(snapshot, row, filter_keys)
         if places.has_moved(row.team, row.message_id) and not any(part.has(row, message) for part in parts):
             return None
         return message if matcher.message(message) else None
@@ -245,7 +297,7 @@ def _scans(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Source]
     """Returns scans of the index on filter keys, narrowed as far as the columns allow."""
     link_ids = [id_of(tag_link(value)) for value in query.tag_values]
     since, until = query.get("from"), query.get("to")
-    filter_keys, is_wanted, older_than = part
+    filter_keys, is_wanted, older_than, with_bodies = part
     stuck, is_search = older_than is not None, _is_search(query)
     where: list[ColumnElement[bool]] = []
     # Some findings have many candidates, such as a whole backlog, which would crowd out the real ones.
@@ -299,15 +351,24 @@ def _scans(snapshot: Snapshot, query: MessageQuery, part: _Part) -> list[Source]
             for lifespan in LIFESPANS
         ]
     return [
-        _by_filter_key(snapshot, stuck, some, conditions, is_search) for some, conditions in parts if some
+        _by_filter_key(snapshot, stuck, some, conditions, is_search, with_bodies)
+        for some, conditions in parts
+        if some
     ]
 
 
 def _by_filter_key(
-    snapshot: Snapshot, oldest_first: bool, ids: list[int], where: list[ColumnElement[bool]], tagged: bool
+    snapshot: Snapshot,
+    oldest_first: bool,
+    ids: list[int],
+    where: list[ColumnElement[bool]],
+    tagged: bool,
+    with_bodies: bool,
 ) -> Source:
     connection, fitting = snapshot.connection, has_filter_key(ids)
     time = messages.c.first_seen if oldest_first else messages.c.last_seen
+    identity = messages.c["team", "message_id", "first_seen", "last_seen"]
+    selected = select(messages if with_bodies else identity)
     order = [
         column if oldest_first else column.desc() for column in (time, messages.c.message_id, messages.c.team)
     ]
@@ -329,9 +390,7 @@ def _by_filter_key(
             edge = nth_time(connection, times, ids, size, oldest_first)
         if edge is not None:
             conditions.insert(0, time <= edge if oldest_first else time >= edge)
-        return list(
-            connection.execute(select(messages).where(fitting, *conditions).order_by(*order).limit(size))
-        )
+        return list(connection.execute(selected.where(fitting, *conditions).order_by(*order).limit(size)))
 
     return source
 

@@ -85,6 +85,10 @@ class OrderedHistory:
     def position(self, step: Step) -> int:
         return self._positions[step.trace_id, step.span_id]
 
+    def step_name(self, step: Step) -> str:
+        """Returns what sentences call a step, such as "step 3" for the event `e3`."""
+        return f"step {int(self.event_id(step)[1:]):,}"
+
     def event_id(self, step: Step) -> str:
         if step.kind == "observed":
             return self._observed_ids[step.trace_id, step.span_id]

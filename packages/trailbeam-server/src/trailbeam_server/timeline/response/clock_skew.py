@@ -47,7 +47,7 @@ def _clock(history: OrderedHistory, step: Step, offset: ClockOffset) -> str:
         error = f"{low} behind" if low == high else f"{high} to {low} behind"
     else:
         error = f"right to within {low if -offset.min_ms > offset.max_ms else high}"
-    return f"{_process_name(step)} was {error} at {history.event_id(step)}"
+    return f"{_process_name(step)} was {error} at {history.step_name(step)}"
 
 
 def _effect_before_cause(history: OrderedHistory) -> Iterator[str]:
@@ -63,8 +63,8 @@ def _effect_before_cause(history: OrderedHistory) -> Iterator[str]:
     behind, ahead = _process_name(effect), _process_name(cause)
     yield (
         f"By the clocks, the {effect.kind.replace('change_visibility', 'visibility change')} "
-        f"({history.event_id(effect)}) ended before the {cause.kind} that it depends on "
-        f"({history.event_id(cause)}) began."
+        f"({history.step_name(effect)}) ended before the {cause.kind} that it depends on "
+        f"({history.step_name(cause)}) began."
     )
     if effect.client_id and behind == ahead:
         yield f"The clock of {behind} went back by at least {duration(skew)}."

@@ -74,7 +74,7 @@ def _missing_steps(history: OrderedHistory) -> Iterator[Notice]:
         more = f" and {len(unmatched) - 1} more" if len(unmatched) > 1 else ""
         yield Notice(
             "unmatched_handle",
-            f"No recorded receive has the receipt handle of {history.event_id(unmatched[0])}{more}. "
+            f"No recorded receive has the receipt handle of {history.step_name(unmatched[0])}{more}. "
             "The receive may be on its way, lost, or hashed with another key.",
         )
     if erased := next((step.erased for step in history.steps if step.erased), None):

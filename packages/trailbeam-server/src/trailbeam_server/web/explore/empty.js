@@ -51,7 +51,7 @@ export function nothingFound(stored, rows, source = null) {
 
 /** @param {TraceList} stored @param {string} rows @param {Child} source */
 export function noMatch(stored, rows, source) {
-  const narrowed = Object.keys(chosenFilters()).some((name) => name !== "from");
+  const narrowed = Object.keys(chosenFilters()).some((name) => name !== "from" && name !== "to");
   const ways = [
     narrowed && link(href(location.pathname), "Clear the filters"),
     apiFilters().from !== ALL_TIME && link(hrefWith({ from: ALL_TIME, to: null }), "Search all time"),

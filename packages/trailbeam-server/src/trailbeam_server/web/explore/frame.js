@@ -5,10 +5,10 @@ import { filters, rangeField } from "../parts/filters.js";
 import { icon } from "../parts/icons.js";
 import { pageHead, tabs } from "../parts/layout.js";
 import { live } from "../parts/live.js";
-import { href } from "../router.js";
+import { currentParams, href } from "../router.js";
 import { facetList } from "./facets.js";
 import { sidebar } from "./sidebar.js";
-import { ALL_TIME, chosenFilters, mergeTraceIdParams, TITLES, defaultFrom } from "./selection.js";
+import { chosenFilters, mergeTraceIdParams, TITLES, defaultFrom } from "./selection.js";
 
 /** @import {Child} from "../parts/dom.js" */
 
@@ -45,7 +45,7 @@ export function explorer({ title, lead, wide = false }, signal, load, draw) {
   });
   const entries = VIEWS.map(([path, label]) => ({
     label,
-    url: href(path, chosenFilters()),
+    url: href(path, { ...chosenFilters(), team: currentParams().team }),
     current: path === location.pathname,
   }));
   return [
@@ -61,8 +61,9 @@ export function explorer({ title, lead, wide = false }, signal, load, draw) {
 }
 
 function toolbar() {
-  const range = rangeField(defaultFrom());
-  range.options?.push([defaultFrom() === ALL_TIME ? "" : ALL_TIME, "All time"]);
+  const range = rangeField(defaultFrom(), true);
+  // On a narrow screen the sidebar is above the results, so it makes way once a filter is chosen.
+  unfolded &&= matchMedia("(width >= 80rem)").matches;
   const form = filters([{ name: "q", title: "Search", example: "Name, service or ID" }, range], TITLES);
   const flip = () => opener.setAttribute("aria-expanded", String((unfolded = !unfolded)));
   const opener = h(

@@ -12,8 +12,6 @@ const TYPED = {
   tag_value: "A business key",
   http_status_code: "503 or 5xx",
   trace_id: "Up to 100, with commas",
-  from: "2025-11-14 09:30 or 2h",
-  to: "UTC by default",
   root_service: "Service",
   http_service: "Service",
   db_service: "Service",

@@ -3,7 +3,7 @@
 import { get, server } from "../api.js";
 import { unknownQueue } from "../parts/caveats.js";
 import { h, joined, link } from "../parts/dom.js";
-import { filters } from "../parts/filters.js";
+import { filters, rangeField } from "../parts/filters.js";
 import { facts, pageHead, section } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { table } from "../parts/table.js";
@@ -129,14 +129,10 @@ export function recordsPage({ params, signal }) {
       "Lost records",
       "What Trailbeam may have missed. A timeline that a known loss could affect has a notice.",
     ),
-    filters(
-      [
-        { name: "queue", title: "Queue", example: "Name, URL or ARN" },
-        { name: "from", title: "From", example: `${DEFAULT_FROM}, 7d, or a date` },
-        { name: "to", title: "Until", example: "now, 2h, or a date" },
-      ],
-      { region: "Region", account: "Account" },
-    ),
+    filters([{ name: "queue", title: "Queue", example: "Name, URL or ARN" }, rangeField(DEFAULT_FROM)], {
+      region: "Region",
+      account: "Account",
+    }),
     live(
       signal,
       load,

@@ -83,7 +83,11 @@ function head(journey, name, listed) {
         ),
       ),
     ),
-    h(`h1.answer.${journey.answer.length > LONG_ANSWER ? "long" : ""}`, journey.answer),
+    h(
+      `h1.answer.${journey.answer.length > LONG_ANSWER ? "long" : ""}`,
+      { "data-ages": true },
+      journey.answer,
+    ),
   );
 }
 

@@ -29,7 +29,16 @@ export function journeyTree(nodes, markMatched) {
     const { shown, rest } = folded(branches);
     return [
       shown.map(item),
-      rest.length > 0 && h("li.rest", h("details", h("summary", restLabel(rest)), h("ol", rest.map(item)))),
+      rest.length > 0 &&
+        h(
+          "li.rest",
+          h(
+            "details",
+            { "data-key": `rest:${rest[0].node.parent}` },
+            h("summary", restLabel(rest)),
+            h("ol", rest.map(item)),
+          ),
+        ),
     ];
   }
 

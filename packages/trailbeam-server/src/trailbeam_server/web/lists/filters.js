@@ -45,7 +45,7 @@ function fieldOf({ name, label: title, description: hint, type, choices }) {
  * @param {string} [inTabs] a filter that the page offers as tabs
  */
 export function listFilters(list, first, inTabs) {
-  const all = filtersOf(list).filter(({ name }) => name !== inTabs);
+  const all = filtersOf(list).filter(({ name }) => name !== inTabs && name !== "to");
   return filters(
     first.flatMap((name) => all.filter((filter) => filter.name === name)).map(fieldOf),
     Object.fromEntries(all.map(({ name, label }) => [name, label])),

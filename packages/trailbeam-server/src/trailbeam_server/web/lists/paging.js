@@ -6,7 +6,7 @@ import { caveatNotes, noneFound, unknownQueue } from "../parts/caveats.js";
 import { button } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { flashToast, showToast } from "../parts/toast.js";
-import { paged } from "../parts/pager.js";
+import { paged, totalLine } from "../parts/pager.js";
 import { download } from "../parts/share.js";
 import { count, number, sentence } from "../parts/format.js";
 import { currentParams } from "../router.js";
@@ -22,14 +22,14 @@ const MAX_CSV_ROWS = 100_000;
 
 /**
  * Fetches one page of a list. The server may return a short or empty page with a cursor, so this asks again
- * until the page is full.
+ * until the page is full. Only a page of the usual size comes with the list's total.
  * @template {MessageList} [T=MessageList]
  * @param {string} path @param {Params} params @param {AbortSignal} signal @param {number} [size]
  * @returns {Promise<T>}
  */
 export async function loadPage(path, params, signal, size = PAGE) {
   /** @type {T} */
-  const page = await get(path, { ...params, limit: size }, signal);
+  const page = await get(path, { ...params, limit: size, total: size === PAGE || null }, signal);
   for (let made = 1; made < MAX_REQUESTS && page.next_cursor && page.messages.length < size; made++) {
     const more = await get(
       path,
@@ -40,12 +40,20 @@ export async function loadPage(path, params, signal, size = PAGE) {
     page.next_cursor = more.next_cursor;
     page.caveats = more.caveats;
   }
+  if (page.total && !page.total.exact) {
+    const whole = !params.cursor && !page.next_cursor;
+    page.total = { messages: Math.max(page.total.messages, page.messages.length), exact: whole };
+  }
   return page;
 }
 
 /** @param {string} name @param {MessageList} page @param {Child} whenEmpty */
-export function drawPage(name, { messages, next_cursor: next }, whenEmpty) {
-  return paged("message", messages.length, next, () => messageTable(name, messages), whenEmpty);
+export function drawPage(name, { messages, next_cursor: next, total }, whenEmpty) {
+  const rows = () => [
+    total && totalLine("message", total.messages, total.exact),
+    messageTable(name, messages),
+  ];
+  return paged("message", messages.length, next, rows, whenEmpty);
 }
 
 /**
@@ -58,7 +66,11 @@ export function drawList(name, page, title, advice) {
     (!page.messages.length && unknownQueue(page.caveats)) || [
       caveatNotes(page.caveats, { queue: queue ?? current ?? source, region, account }),
       looserNote(page.match),
-      drawPage(name, page, notFound(page.match) || receiptsLink(page.match) || noneFound(page.caveats, title, advice)),
+      drawPage(
+        name,
+        page,
+        notFound(page.match) || receiptsLink(page.match) || noneFound(page.caveats, title, advice),
+      ),
     ]
   );
 }

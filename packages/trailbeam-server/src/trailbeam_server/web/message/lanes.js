@@ -6,6 +6,7 @@ import { h, joined } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { secondsOf, time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
+import { keepLabelsApart } from "./labels.js";
 import { scaleOf } from "./scale.js";
 import { lanesOf, linesOf, overlapsOf } from "./tracks.js";
 import { iconOf, numberOf } from "./events.js";
@@ -124,13 +125,15 @@ export function lanesPicture(timeline, listRows, evidence) {
   const first = steps.find((step) => callOf(step)[0] === times[0]);
   return h(
     "figure.card.lanes",
-    h(
-      "div.plot",
-      { role: "img", "aria-label": description },
-      h("div.bands", bands),
-      rows,
-      rest,
-      h("div.axis", axisLabels([times[0], ...pins], times[0], at)),
+    keepLabelsApart(
+      h(
+        "div.plot",
+        { role: "img", "aria-label": description },
+        h("div.bands", bands),
+        rows,
+        rest,
+        h("div.axis", axisLabels([times[0], ...pins], times[0], at)),
+      ),
     ),
     h(
       "figcaption",
@@ -146,7 +149,11 @@ export function lanesPicture(timeline, listRows, evidence) {
       ),
       h(
         "p",
-        first && ["0 is ", time(first.start ?? first.end, "clock"), ". "],
+        first && [
+          "0 is ",
+          time(first.start ?? first.end, "clock", [timeline.first_seen, timeline.last_seen]),
+          ". ",
+        ],
         "Drawn by each host's clock, which may be wrong, with close steps spread apart. The list says what each order rests on.",
       ),
     ),
@@ -260,7 +267,7 @@ function pin(step, at) {
       onclick: reveal,
     },
     icon(iconOf(step)),
-    step.id.length <= 4 && h("span.pin-number", numberOf(step.id)),
+    h("span.pin-number", numberOf(step.id)),
   );
 }
 

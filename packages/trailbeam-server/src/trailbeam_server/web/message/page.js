@@ -115,7 +115,11 @@ function head(timeline, rows) {
         ),
       ),
     ),
-    h(`h1.answer.${timeline.answer.length > LONG_ANSWER ? "long" : ""}`, timeline.answer),
+    h(
+      `h1.answer.${timeline.answer.length > LONG_ANSWER ? "long" : ""}`,
+      { "data-ages": true },
+      timeline.answer,
+    ),
     h(
       "div.message-facts",
       h(
@@ -214,7 +218,7 @@ function findings({ findings: all, team }, evidence, traceLinks, story) {
           proven ? badge("bad", "alert", "Proven") : badge("warn", "question", "Possible"),
         ),
       ),
-      h("p.finding-what", linked(finding.message, finding.message_ids, team)),
+      h("p.finding-what", { "data-ages": true }, linked(finding.message, finding.message_ids, team)),
       h(
         "p.finding-next",
         h("strong", "Next step"),
@@ -254,7 +258,8 @@ function notices(timeline) {
           icon("info"),
           h(
             "span",
-            withTimes(message.replace(/(?<=\(| at | of )e\d+(?![\w-])/g, (id) => `step ${numberOf(id)}`)),
+            { "data-ages": true },
+            withTimes(message),
             code === "records_lost" && [
               " ",
               link(href("/records", { from: timeline.first_seen }), "See lost records"),

@@ -14,7 +14,7 @@ import { detailLine, iconOf, numberOf, sourceNames } from "./events.js";
 /** @import {Child} from "../parts/dom.js" */
 /** @import {InferredEvent, StepEvent, Timeline} from "#api" */
 /** @import {Evidence} from "./evidence.js" */
-/** @import {Row} from "./rows.js" */
+/** @import {Row, TimelineEvent} from "./rows.js" */
 /** @import {TraceLinks} from "./trace-links.js" */
 
 export const MAX_EARLIER_STEPS = 3;
@@ -25,8 +25,7 @@ const ROWS_PER_CLICK = 100;
  */
 export function stepList(timeline, allRows, evidence, traceLinks) {
   const boxOf = boxes(timeline);
-  // A time of day is unambiguous only if the timeline is short.
-  const long = secondsBetween(timeline.first_seen, timeline.last_seen) > 12 * 3600;
+  const among = [timeline.first_seen, timeline.last_seen];
 
   /**
    * @param {Row[]} rows @param {number | undefined} within the box already drawn around them @returns {Child}
@@ -45,7 +44,7 @@ export function stepList(timeline, allRows, evidence, traceLinks) {
 
   /** @param {Row} row */
   function eventRow({ events: [event] }) {
-    const drawn = event.shape === "step" ? stepRow(event, long) : inferenceRow(event, long);
+    const drawn = event.shape === "step" ? stepRow(event, among) : inferenceRow(event, among);
     append(drawn, traceLinks.ofEvent(event));
     return drawn;
   }
@@ -55,7 +54,6 @@ export function stepList(timeline, allRows, evidence, traceLinks) {
     const [list, foot] = [h("ol.steps"), h("div.fold-foot")];
     let shown = 0;
     const showMore = () => {
-      const firstNew = list.childElementCount;
       append(
         list,
         drawRows(
@@ -64,21 +62,36 @@ export function stepList(timeline, allRows, evidence, traceLinks) {
         ),
       );
       const left = run.length - shown;
-      if (firstNew) list.children[firstNew].querySelector("summary")?.focus();
       fill(
         foot,
         left > 0 && [
-          button(`Show ${Math.min(left, ROWS_PER_CLICK)} more`, showMore),
+          button(`Show ${Math.min(left, ROWS_PER_CLICK)} more`, showMoreAndFocus),
           h("span.quiet", `${number(left)} left`),
         ],
       );
+    };
+    const showMoreAndFocus = () => {
+      const firstNew = list.childElementCount;
+      showMore();
+      list.children[firstNew].querySelector("summary")?.focus();
+    };
+    const keys = run.map(keyOf);
+    /** @param {CustomEvent<string>} event */
+    const reveal = ({ detail: key, target }) => {
+      while (shown <= keys.indexOf(key)) showMore();
+      /** @type {HTMLDetailsElement} */ (target).open = true;
     };
     const [title, ...rest] = folded;
     return h(
       "li.fold",
       h(
         "details",
-        { ontoggle: () => shown || showMore() },
+        {
+          "data-key": `fold:${keys[0]}`,
+          "data-holds": keys.join(" "),
+          ontoggle: () => shown || showMore(),
+          onreveal: reveal,
+        },
         h(
           "summary.step-head",
           h("span.pin.plain", icon("more")),
@@ -125,10 +138,16 @@ function omittedRow({ from, to, contents: [title, ...rest] }) {
   );
 }
 
-/** @param {StepEvent} step @param {boolean} long */
-function stepRow(step, long) {
+/** Returns what tells an event from the others even after a late step has renumbered them. @param {TimelineEvent} event */
+function keyOf(event) {
+  return event.shape === "step"
+    ? `${event.type}:${event.span.span_id}`
+    : `${event.type}:${event.after_delivery ?? ""}`;
+}
+
+/** @param {StepEvent} step @param {string[]} among the timeline's first and last times */
+function stepRow(step, among) {
   const { label: title, tone } = step.display;
-  const style = long ? "full" : "clock";
   const unlisted = Math.max(0, step.after.length - MAX_EARLIER_STEPS) + (step.after_omitted ?? 0);
   const earlier = step.after
     .slice(0, MAX_EARLIER_STEPS)
@@ -146,14 +165,15 @@ function stepRow(step, long) {
     { id: step.id },
     h(
       "details",
+      { "data-key": keyOf(step) },
       h(
         "summary.step-head",
         h(`span.pin.${tone}`, icon(iconOf(step))),
         h("span.step-title", h("span.step-number", numberOf(step.id)), title, h("span.evidence-mark")),
-        h("span.step-time", time(step.end, style), icon("open")),
+        h("span.step-time", time(step.end, "clock", among), icon("open")),
         h("span.step-by", detailLine(step)),
       ),
-      recordedFacts(step, style),
+      recordedFacts(step, among),
     ),
     earlier,
     unlisted > 0 && h("p.reason", `And after ${count(unlisted, "more step")}.`),
@@ -173,8 +193,8 @@ function stepRow(step, long) {
   );
 }
 
-/** @param {StepEvent} step @param {"full" | "clock"} style */
-function recordedFacts(step, style) {
+/** @param {StepEvent} step @param {string[]} among */
+function recordedFacts(step, among) {
   const { start, end, process_order: ticks, time_left_ms: left, visibility_timeout_s: timeout } = step;
   const offset = step.clock_offset;
   /** @param {number} ms */
@@ -195,7 +215,7 @@ function recordedFacts(step, style) {
       "After",
       step.after.length > 0 &&
         step.after.map(({ event, sources, why }) =>
-          h("div", `Step ${numberOf(event)}, by ${sourceNames(sources)}. `, withTimes(why, style)),
+          h("div", `Step ${numberOf(event)}, by ${sourceNames(sources)}. `, withTimes(why, "clock", among)),
         ),
     ],
     ["Queue", step.queue],
@@ -238,12 +258,12 @@ export function windowOf({ window: { from, to } }, written) {
   return to ? ["Some time before ", written(to)] : ["At an unknown time"];
 }
 
-/** @param {InferredEvent} event @param {boolean} long */
-function inferenceRow(event, long) {
+/** @param {InferredEvent} event @param {string[]} among */
+function inferenceRow(event, among) {
   const { label: title, tone, basis } = event.display;
   return h(
     `li.step.${event.inferred ? "inferred" : "attested"}`,
-    { id: event.id },
+    { id: event.id, "data-key": keyOf(event) },
     h(
       "div.step-head",
       h(`span.pin.${tone}`, icon(iconOf(event))),
@@ -251,7 +271,7 @@ function inferenceRow(event, long) {
       h("span.step-time", h("span.inferred-mark", basis)),
       h(
         "span.step-by",
-        windowOf(event, (iso) => time(iso, long ? "full" : "clock")),
+        windowOf(event, (iso) => time(iso, "clock", among)),
       ),
     ),
     h("p.reason", event.reason),

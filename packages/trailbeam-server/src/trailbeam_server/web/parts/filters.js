@@ -1,8 +1,10 @@
 /** A form whose fields are parameters of the URL. */
 
 import { hrefWith, currentParams, go, href } from "../router.js";
+import { isInstant } from "./dates.js";
 import { h, link } from "./dom.js";
 import { icon } from "./icons.js";
+import { rangeControl } from "./range.js";
 import { time } from "./time.js";
 import { label } from "./format.js";
 
@@ -13,27 +15,22 @@ import { label } from "./format.js";
  * @property {string} [hint] shown when the pointer rests on its title
  * @property {string} [example] shown in an empty text field
  * @property {[string, string][]} [options] values and their titles; the one with an empty value is the default
+ * @property {{usual?: string, allTime?: boolean}} [range]
  */
 
-const EXACT_TIME = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
-/** @type {[string, string][]} */
-const RANGES = [
-  ["15m", "Last 15 minutes"],
-  ["1h", "Last hour"],
-  ["6h", "Last 6 hours"],
-  ["24h", "Last 24 hours"],
-  ["7d", "Last 7 days"],
-  ["30d", "Last 30 days"],
-];
+/** @type {Record<string, string>} */
+const ENDS = { from: "From", to: "Until" };
 
 /** Applying a filter draws the page again, so this remembers whether "More filters" is open. */
 let moreShown = false;
 
-/** @param {string} [usual] the default range; without one the default is all time @returns {Field} */
-export function rangeField(usual) {
-  /** @type {[string, string][]} */
-  const ranges = RANGES.map(([value, title]) => [value === usual ? "" : value, title]);
-  return { name: "from", title: "Time", options: usual ? ranges : [["", "Any time"], ...ranges] };
+/**
+ * Returns the field that sets `from` and `to`.
+ * @param {string} [usual] the default start; without one the default is all time
+ * @param {boolean} [allTime] offers all time although there is a default @returns {Field}
+ */
+export function rangeField(usual, allTime = false) {
+  return { name: "from", title: "Time", range: { usual, allTime } };
 }
 
 /**
@@ -44,11 +41,14 @@ export function rangeField(usual) {
  */
 export function filters(fields, chips = {}, more = []) {
   const params = currentParams();
+  const timed = fields.find((field) => field.range)?.range;
+  const range = timed && rangeControl(timed, () => form.requestSubmit());
+  const ends = range ? Object.keys(ENDS).filter((name) => params[name]) : [];
   /** @param {Field} field */
   const fits = ({ name, options }) =>
     !options || !params[name] || options.some(([value]) => value === params[name]);
   const loose = [...Object.keys(chips), ...fields.map(({ name }) => name)]
-    .filter((name, index, names) => params[name] && names.indexOf(name) === index)
+    .filter((name, index, names) => params[name] && !ends.includes(name) && names.indexOf(name) === index)
     .filter((name) => !fields.some((field) => field.name === name && fits(field)));
 
   /** @param {Event} event */
@@ -57,10 +57,7 @@ export function filters(fields, chips = {}, more = []) {
     const typed = Object.fromEntries(
       [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]),
     );
-    // Picking a range such as "Last hour" clears any end time, so that the range ends now.
-    const picked =
-      form.elements.namedItem("from") instanceof HTMLSelectElement && typed.from !== (params.from ?? "");
-    go(hrefWith(picked ? { ...typed, to: null } : typed));
+    go(hrefWith({ ...typed, ...range?.read() }));
   }
 
   /** @param {Field} field */
@@ -86,6 +83,7 @@ export function filters(fields, chips = {}, more = []) {
 
   /** @param {Field} field */
   function labelled(field) {
+    if (field.range) return range?.fields;
     const title = h("label", { for: `filter-${field.name}`, title: field.hint }, field.title);
     return h("div.field", title, control(field));
   }
@@ -98,7 +96,7 @@ export function filters(fields, chips = {}, more = []) {
   }
 
   const moreFields = h("div.more-filters", { id: "more-filters", hidden: !moreShown }, more.map(labelled));
-  const names = [...fields.map(({ name }) => name), ...loose];
+  const names = [...fields.map(({ name }) => name), ...loose, ...ends];
   const kept = Object.fromEntries(
     Object.entries(params).filter(([name]) => ![...names, "cursor"].includes(name)),
   );
@@ -110,11 +108,17 @@ export function filters(fields, chips = {}, more = []) {
       fields.map(labelled),
       h(
         "div.actions",
-        fields.some(({ options }) => !options) && h("button.button", { id: "filter-apply" }, "Apply"),
+        h("button.button", { id: "filter-apply" }, "Apply"),
         more.length > 0 && moreButton(moreFields),
+        range?.copyButton,
         names.some((name) => params[name]) && link(href(location.pathname, kept), "Clear"),
       ),
       more.length > 0 && moreFields,
+      range?.hasDates &&
+        h(
+          "div.chips.dates",
+          ends.map((name) => chip(name, ENDS[name], params[name])),
+        ),
       loose.length > 0 &&
         h(
           "div.chips",
@@ -163,7 +167,7 @@ function chip(name, title, value) {
     "a.chip",
     { href: hrefWith({ [name]: null }), title: "Remove this filter" },
     h("span.quiet", title),
-    h("span", EXACT_TIME.test(value) ? time(value) : value),
+    h("span", isInstant(value) ? time(value) : value),
     icon("cross"),
   );
 }

@@ -2,8 +2,9 @@
 
 import { ApiError } from "../api.js";
 import { restoreScroll } from "../router.js";
-import { button, fill, h } from "./dom.js";
+import { button, byId, fill, h } from "./dom.js";
 import { icon } from "./icons.js";
+import { replaceInPlace } from "./place.js";
 import { showToast } from "./toast.js";
 import { failure, loading } from "./placeholders.js";
 import { time } from "./time.js";
@@ -11,6 +12,8 @@ import { time } from "./time.js";
 /** @import {Child} from "./dom.js" */
 
 const REFRESH_MS = 5000;
+/** After this long without an answer, the page says that it is out of date. It still waits for the answer. */
+const OVERDUE_MS = 5000;
 /** Refreshes slow down so that an open page keeps a server thread busy for at most this share of the time. */
 export const MAX_BUSY_SHARE = 0.05;
 /** These fields change as time passes, so a change in them alone does not count as newer data. */
@@ -32,6 +35,23 @@ const TIME_DEPENDENT_FIELDS = new Set([
 /** @param {unknown} data */
 function fingerprintOf(data) {
   return JSON.stringify(data, (key, value) => (TIME_DEPENDENT_FIELDS.has(key) ? undefined : value));
+}
+
+/**
+ * Brings the sentences that state an age up to date, and touches nothing else. They have `data-ages`.
+ * @param {HTMLElement} region @param {() => Child} draw
+ */
+function updateAges(region, draw) {
+  const old = region.querySelectorAll("[data-ages]");
+  const fresh = old.length ? h("div", draw()).querySelectorAll("[data-ages]") : [];
+  if (fresh.length !== old.length) return;
+  const selection = getSelection();
+  old.forEach((element, index) => {
+    const held =
+      element.matches(":focus-within") || (!selection?.isCollapsed && selection?.containsNode(element, true));
+    if (!held && element.textContent !== fresh[index].textContent)
+      fill(element, [...fresh[index].childNodes]);
+  });
 }
 
 /** @param {HTMLElement} region */
@@ -64,16 +84,21 @@ export function live(signal, load, draw, explain = () => null) {
   let drawn;
   let loadedAt = "";
   let disconnected = false;
+  /** @type {Element | null} pressing "Show it" takes the focus from here, and gives it back */
+  let lastFocused = null;
+  region.addEventListener("focusin", () => (lastFocused = document.activeElement));
 
   /** @param {T} data @param {string} fingerprint */
   function show(data, fingerprint) {
     const first = shown === null;
+    const hadFocus = [region, byId("toast")].some((each) => each.contains(document.activeElement));
     if (waiting) showToast(null);
     waiting = null;
     const fresh = h("div", draw(data));
     // Replacing the content with identical content would lose a screen reader's position.
-    if (fingerprint !== shown || fresh.textContent !== region.textContent)
-      fill(region, [...fresh.childNodes]);
+    if (first) fill(region, [...fresh.childNodes]);
+    else if (fingerprint !== shown || fresh.textContent !== region.textContent)
+      replaceInPlace(region, [...fresh.childNodes], hadFocus ? lastFocused : null);
     [shown, drawn] = [fingerprint, data];
     if (first) restoreScroll();
   }
@@ -90,25 +115,22 @@ export function live(signal, load, draw, explain = () => null) {
     } else if (fingerprint !== shown) {
       waiting = () => show(data, fingerprint);
       showToast(["There is newer data.", button("Show it", () => waiting?.())]);
+    } else {
+      updateAges(region, () => draw(data));
     }
+  }
+
+  /** @param {string} trouble */
+  function sayOutOfDate(trouble) {
+    disconnected = true;
+    const advice = ". Check that it runs; this page keeps trying.";
+    showToast([icon("alert"), h("span", `The server ${trouble}, so this is as of `, time(loadedAt), advice)]);
   }
 
   /** @param {unknown} error */
   function fail(error) {
     const temporary = error instanceof ApiError && (error.status === 0 || error.status >= 500);
-    if (temporary && shown !== null) {
-      disconnected = true;
-      showToast([
-        icon("alert"),
-        h(
-          "span",
-          "The server is not answering, so this is as of ",
-          time(loadedAt),
-          ". Check that it runs; this page keeps trying.",
-        ),
-      ]);
-      return;
-    }
+    if (temporary && shown !== null) return sayOutOfDate("is not answering");
     const explanation = h("div", (error instanceof ApiError && explain(error)) || failure(error));
     if (explanation.textContent !== region.textContent) fill(region, [...explanation.childNodes]);
     shown = null;
@@ -116,6 +138,9 @@ export function live(signal, load, draw, explain = () => null) {
 
   async function refresh() {
     const began = performance.now();
+    const overdue = setTimeout(() => {
+      if (!signal.aborted && shown !== null && !disconnected) sayOutOfDate("is not answering, or is slow");
+    }, OVERDUE_MS);
     try {
       if (!document.hidden || shown === null) {
         const data = await load();
@@ -124,6 +149,7 @@ export function live(signal, load, draw, explain = () => null) {
     } catch (error) {
       if (!signal.aborted) fail(error);
     }
+    clearTimeout(overdue);
     const pause = Math.min((performance.now() - began) / MAX_BUSY_SHARE, 60_000);
     setTimeout(() => signal.aborted || refresh(), Math.max(REFRESH_MS, pause));
   }

@@ -9,10 +9,20 @@ import { count } from "./format.js";
 /** @import {Child} from "./dom.js" */
 
 /**
- * The cursor of the page before each page seen so far. The API's cursors only go forward.
- * @type {Map<string, string>}
+ * Returns a link to the next page. The API's cursors only go forward, so following it notes the way back, in
+ * storage that outlasts a reload.
+ * @param {string} selector @param {string} next @param {Child} label
  */
-const cursorBefore = new Map();
+function onward(selector, next, label) {
+  const url = hrefWith({ cursor: next });
+  const note = () => sessionStorage.setItem(`before ${url}`, currentParams().cursor ?? "");
+  return h(selector, { href: url, onclick: note }, label);
+}
+
+/** Draws how many rows a list has in all. @param {string} noun @param {number} total @param {boolean} exact */
+export function totalLine(noun, total, exact) {
+  return h("p.total", `${exact ? "" : "At least "}${count(total, noun)}`);
+}
 
 /**
  * @param {string} noun @param {number} size how many are on this page @param {string | null} next
@@ -20,11 +30,10 @@ const cursorBefore = new Map();
  */
 export function paged(noun, size, next, rows, whenEmpty) {
   const { cursor } = currentParams();
-  if (next) cursorBefore.set(next, cursor ?? "");
   if (!size && next) {
     return state("search", "Nothing so far", [
       `There are more ${noun}s to look through. Narrow the filters, or `,
-      link(hrefWith({ cursor: next }), "keep searching"),
+      onward("a", next, "keep searching"),
       ".",
     ]);
   }
@@ -33,15 +42,16 @@ export function paged(noun, size, next, rows, whenEmpty) {
       ? state("info", "That was the last page", link(hrefWith({}), "Go to the first page"))
       : whenEmpty;
   }
-  const before = cursorBefore.get(cursor);
+  const before = sessionStorage.getItem(`before ${hrefWith({ cursor })}`);
   return [
     rows(),
-    h(
-      "div.pager",
-      h("span.quiet", count(size, noun), (cursor || next) && " on this page"),
-      cursor && before !== "" && h("a.button", { href: hrefWith({}) }, "First page"),
-      before !== undefined && h("a.button", { href: hrefWith({ cursor: before }) }, "Previous page"),
-      next && h("a.button", { href: hrefWith({ cursor: next }) }, "Next page", icon("next")),
-    ),
+    (cursor || next) &&
+      h(
+        "div.pager",
+        h("span.quiet", count(size, noun), " on this page"),
+        cursor && before !== "" && h("a.button", { href: hrefWith({}) }, "First page"),
+        before !== null && h("a.button", { href: hrefWith({ cursor: before }) }, "Previous page"),
+        next && onward("a.button", next, ["Next page", icon("next")]),
+      ),
   ];
 }

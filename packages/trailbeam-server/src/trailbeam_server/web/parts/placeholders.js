@@ -39,7 +39,10 @@ export function loading() {
     h("div"),
     h("div"),
     h("div"),
-    h("p.slow", "The server is slow to answer. A shorter time range or one queue is quicker to search."),
+    h(
+      "p.slow",
+      "The server is not answering, or is slow. Check that it runs. A shorter time range or one queue is quicker to search.",
+    ),
   );
 }
 

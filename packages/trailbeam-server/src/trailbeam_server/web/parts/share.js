@@ -3,15 +3,22 @@
 import { button, h } from "./dom.js";
 import { flashToast } from "./toast.js";
 
-/** @param {string} what @param {string} text */
-export async function copy(what, text) {
+/** @param {string} what @param {string | Promise<string>} pending */
+export async function copy(what, pending) {
+  // Safari lets a page copy only during the click, so text that is still on its way goes in as a promise.
+  const write = async () => {
+    if (typeof pending === "string") return navigator.clipboard.writeText(pending);
+    const blob = pending.then((text) => new Blob([text], { type: "text/plain" }));
+    blob.catch(() => {});
+    return navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })]);
+  };
   try {
-    await navigator.clipboard.writeText(text);
+    await write();
     flashToast(`Copied the ${what}.`);
   } catch {
     // A page served over plain HTTP from another machine has no clipboard.
     const box = /** @type {HTMLTextAreaElement} */ (
-      h("textarea", { readonly: true, "aria-label": what }, text)
+      h("textarea", { readonly: true, "aria-label": what }, await pending)
     );
     const dialog = /** @type {HTMLDialogElement} */ (
       h(

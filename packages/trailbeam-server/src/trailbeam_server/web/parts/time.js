@@ -6,7 +6,7 @@ import { duration } from "./format.js";
 /** @typedef {"clock" | "minute" | "full" | "ago"} Style */
 
 const API_TIME = /(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z)/;
-const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+export const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export function zone() {
   return localStorage.getItem("zone") === "Local" ? "Local" : "UTC";
@@ -16,6 +16,7 @@ export function zone() {
 export function setZone(name) {
   localStorage.setItem("zone", name);
   retime("time");
+  for (const each of document.querySelectorAll("[data-zoned]")) each.dispatchEvent(new Event("zonechange"));
 }
 
 export function localZone() {
@@ -35,8 +36,23 @@ export function secondsBetween(from, to) {
   return Math.round((secondsOf(to) - secondsOf(from)) * 1e6) / 1e6;
 }
 
-/** @param {string} iso @param {Style} style */
-export function timeText(iso, style) {
+/** Returns a date whose UTC fields are what the chosen zone's clocks show at a moment. @param {Date} moment */
+export function wallClock(moment) {
+  return new Date(moment.getTime() - (zone() === "UTC" ? 0 : moment.getTimezoneOffset() * 60_000));
+}
+
+/** Returns the chosen zone's offset at a moment, such as `UTC+05:30`. @param {Date} moment */
+export function offsetText(moment) {
+  const east = wallClock(moment).getTime() - moment.getTime();
+  const size = new Date(Math.abs(east)).toISOString().slice(11, 16);
+  return east ? `UTC${east > 0 ? "+" : "−"}${size}` : "UTC";
+}
+
+/**
+ * @param {string} iso @param {Style} style
+ * @param {string[]} [among] a clock time has its date too unless these are all on its day; by default, now
+ */
+export function timeText(iso, style, among = [new Date().toISOString()]) {
   const date = new Date(iso);
   if (Number.isNaN(date.getTime())) return iso;
   if (style === "ago") {
@@ -44,37 +60,39 @@ export function timeText(iso, style) {
     if (Math.abs(seconds) < 5) return "just now";
     return seconds > 0 ? `${duration(seconds, 0)} ago` : `in ${duration(-seconds, 0)}`;
   }
-  const east = zone() === "UTC" ? 0 : -date.getTimezoneOffset();
-  const shifted = new Date(date.getTime() + east * 60_000);
+  const shifted = wallClock(date);
   const clock = shifted.toISOString().slice(11, 23);
   const day = `${shifted.getUTCDate()} ${MONTHS[shifted.getUTCMonth()]}`;
-  if (style === "clock") return clock;
+  if (style === "clock") {
+    const days = [iso, ...among].map((each) => wallClock(new Date(each)).toISOString().slice(0, 10));
+    return new Set(days).size > 1 ? `${day} ${clock}` : clock;
+  }
   if (style === "minute") return `${day} ${clock.slice(0, 5)}`;
-  const offset = new Date(Math.abs(east) * 60_000).toISOString().slice(11, 16);
-  return `${day} ${shifted.getUTCFullYear()}, ${clock.slice(0, 8)} UTC${east ? (east > 0 ? "+" : "−") + offset : ""}`;
+  return `${day} ${shifted.getUTCFullYear()}, ${clock.slice(0, 8)} ${offsetText(date)}`;
 }
 
-/** @param {string} iso @param {Style} [style] */
-export function time(iso, style = "full") {
-  return written(h("time", { datetime: iso, "data-style": style }));
+/** @param {string} iso @param {Style} [style] @param {string[]} [among] see `timeText` */
+export function time(iso, style = "full", among = undefined) {
+  return written(h("time", { datetime: iso, "data-style": style, "data-among": among?.join(" ") }));
 }
 
 /**
  * Returns one of the server's sentences with its times shown in the chosen zone.
- * @param {string} text @param {Style} [style]
+ * @param {string} text @param {Style} [style] @param {string[]} [among] see `timeText`
  */
-export function withTimes(text, style = "full") {
-  return text.split(API_TIME).map((part, index) => (index % 2 ? time(part, style) : part));
+export function withTimes(text, style = "full", among = undefined) {
+  return text.split(API_TIME).map((part, index) => (index % 2 ? time(part, style, among) : part));
 }
 
-/** @param {number} seconds @param {boolean} [acrossClocks] */
+/** Draws an age that goes on growing. @param {number} seconds @param {boolean} [acrossClocks] */
 export function age(seconds, acrossClocks = false) {
-  const text = duration(Math.max(0, seconds), 0);
-  if (!acrossClocks) return h("span", text);
+  const text = h("span", { "data-since": Date.now() - seconds * 1000 }, duration(Math.max(0, seconds), 0));
+  if (!acrossClocks) return text;
   return h(
     "abbr",
     { title: "Measured from SQS's clock to this server's, so it is off by their difference" },
-    `≈\u00a0${text}`,
+    "≈\u00a0",
+    text,
   );
 }
 
@@ -82,7 +100,7 @@ export function age(seconds, acrossClocks = false) {
 function written(element) {
   const iso = element.getAttribute("datetime") ?? "";
   const style = /** @type {Style} */ (element.dataset.style);
-  const text = timeText(iso, style);
+  const text = timeText(iso, style, element.dataset.among?.split(" "));
   if (element.textContent !== text) element.textContent = text;
   element.title = style === "full" ? iso : timeText(iso, "full");
   return element;
@@ -93,4 +111,12 @@ function retime(selector) {
   for (const element of document.querySelectorAll(selector)) written(/** @type {HTMLElement} */ (element));
 }
 
-setInterval(() => retime('time[data-style="ago"]'), 5000);
+function tick() {
+  retime('time[data-style="ago"], time[data-style="clock"]:not([data-among])');
+  for (const element of document.querySelectorAll("[data-since]")) {
+    const text = duration(Math.max(0, Date.now() - Number(element.getAttribute("data-since"))) / 1000, 0);
+    if (element.textContent !== text) element.textContent = text;
+  }
+}
+
+setInterval(tick, 5000);

@@ -6,7 +6,7 @@ import { link } from "../parts/dom.js";
 import { filters, rangeField } from "../parts/filters.js";
 import { pageHead } from "../parts/layout.js";
 import { live } from "../parts/live.js";
-import { paged } from "../parts/pager.js";
+import { paged, totalLine } from "../parts/pager.js";
 import { state } from "../parts/placeholders.js";
 import { href, hrefWith } from "../router.js";
 import { byKind, riskSection } from "./risks.js";
@@ -17,7 +17,7 @@ import { inexactNote, isConclusive, problemTable } from "./table.js";
 /** @import {Display, ProblemList} from "#api" */
 
 const PAGE = 50;
-const CHIPS = { code: "Code", region: "Region", account: "Account", from: "From", to: "Until" };
+const CHIPS = { code: "Code", region: "Region", account: "Account" };
 
 /** @param {Record<string, Display>} labels @returns {[string, string][]} */
 function optionsOf(labels) {
@@ -59,7 +59,7 @@ function fields() {
 /** @param {PageRequest} visit */
 export function problemsPage({ params, signal }) {
   const offered = fields();
-  const names = ["cursor", ...Object.keys(CHIPS), ...offered.map(({ name }) => name)];
+  const names = ["cursor", "to", ...Object.keys(CHIPS), ...offered.map(({ name }) => name)];
   const chosen = Object.fromEntries(names.map((name) => [name, params[name]]));
   const { queue, region, account } = params;
 
@@ -68,6 +68,7 @@ export function problemsPage({ params, signal }) {
     const { problems, caveats = [], next_cursor: next } = list;
     const [incidents, risks] = byKind(problems);
     const tables = () => [
+      totalLine("problem", list.total, list.exact),
       incidents.length > 0 && problemTable("Problems", incidents),
       riskSection(risks, "Problems that have not happened yet"),
     ];

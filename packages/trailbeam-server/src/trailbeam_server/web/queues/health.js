@@ -43,7 +43,12 @@ export function healthAndProblems(queue, caveats, list) {
     h(
       `p.callout.health.${tone}`,
       h("strong", icon(tone === "bad" ? "alert" : TONE_ICONS[tone]), " ", label),
-      h("span", queue.health_reason, reasonIsCaveat && [" ", gapsLink(caveats, scope)]),
+      h(
+        "span",
+        { "data-ages": true },
+        queue.health_reason,
+        reasonIsCaveat && [" ", gapsLink(caveats, scope)],
+      ),
     ),
     !reasonIsCaveat && caveatNotes(caveats, scope),
     inexactNote(list),

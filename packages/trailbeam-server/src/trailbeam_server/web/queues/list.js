@@ -115,7 +115,7 @@ export function queuesPage({ params, signal }) {
           ],
         },
       ],
-      { region: "Region", account: "Account", from: "From", to: "Until" },
+      { region: "Region", account: "Account" },
     ),
     live(signal, load, draw),
   ];
@@ -144,7 +144,7 @@ export function queueTable(queues, report, range, exact) {
   const nameAndHealth = (queue) => [
     queueName(queue, report.queues, range, healthBadge(queue, report.caveats.length > 0 || !exact)),
     (queue.aws_only ? queue.health === "trouble" : queue.health !== "ok" || hasFailures(queue)) &&
-      h("div.under", { title: queue.health_reason }, queue.health_reason),
+      h("div.under", { title: queue.health_reason, "data-ages": true }, queue.health_reason),
   ];
   /** @type {Column<QueueReport>[]} */
   const recorded = [

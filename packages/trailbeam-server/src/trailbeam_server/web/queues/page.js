@@ -120,7 +120,7 @@ export function queuePage({ name, params, signal }) {
     pageHead(
       name,
       joined([region, account, link(href("/queues", { from, to }), "All queues")]),
-      filters([rangeField(DEFAULT_FROM)], { from: "From", to: "Until" }),
+      filters([rangeField(DEFAULT_FROM)]),
     ),
     live(signal, load, draw),
   ];
