@@ -91,8 +91,8 @@ class StoredKeys:
 
 
 def _shared(key: FilterKey, parts: dict[object, object]) -> list[object]:
-    # Numbers are left alone, since 0 equals False.
-    return [part if isinstance(part, int) else parts.setdefault(part, part) for part in key]
+    # Only within one field, since 0 equals False, and a `Queue` equals any tuple of the same three names.
+    return [parts.setdefault((field, part), part) for field, part in enumerate(key)]
 
 
 def _names_in(key: FilterKey) -> set[Name]:
