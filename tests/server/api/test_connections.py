@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.server.api.test_serve import write_certificate
 from tests.support.processes import eventually
 from tests.support.server import serving
+from tests.support.tls import write_certificate
 from trailbeam_server.api import connections, reads
 from trailbeam_server.api.endpoint import Endpoint
 from trailbeam_server.api.endpoints import ENDPOINTS

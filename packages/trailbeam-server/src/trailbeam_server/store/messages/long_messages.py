@@ -25,8 +25,8 @@ from ..schema import long_deliveries, long_steps
 
 # Updating the digest for one delivery takes about as long as reading this many steps again.
 _STEPS_PER_UPDATE = 40
-# A read takes no more of one message's steps, which keeps the server under 400 MB.
-MAX_READ_STEPS = 125_000
+# A read takes no more of one message's steps, which keeps a busy server under 400 MB.
+MAX_READ_STEPS = 100_000
 LATEST_DELIVERIES = 5
 _MEMORY_PER_STEP = 4096  # with its part of an answer
 # A message's steps repeat these, and sharing them saves a third of the memory.
