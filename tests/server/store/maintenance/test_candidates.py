@@ -31,14 +31,13 @@ def comparable(candidate):
 
 def test_a_plain_message_gives_what_its_digest_gives():
     plain = 0
-    for seed in range(3000):
+    for seed in range(8000):
         rng, steps = random.Random(seed), history(seed, deliveries=1)
-        steps = [
-            structs.replace(step, tags=(("celery_task_id", "t"),)) if seed % 2 else step for step in steps
-        ]
+        shared = {"group_id": "g", "tags": (("celery_task_id", "t"),) * (seed % 4 > 0)}
+        steps = [structs.replace(step, **shared) for step in steps]
         for change in rng.sample(CHANGES, rng.randrange(4)):
-            index = rng.randrange(len(steps))
-            steps[index] = structs.replace(steps[index], **change)
+            for index in rng.sample(range(len(steps)), rng.choice([1, len(steps)])):
+                steps[index] = structs.replace(steps[index], **change)
         if quick := plain_candidate("m", steps):
             plain += 1
             full = digested_candidate("m", True, steps)
@@ -46,4 +45,4 @@ def test_a_plain_message_gives_what_its_digest_gives():
             digest = full.digest
             assert not any((digest.unsent, digest.unjoined_settles, digest.failure_times)), seed
             assert not digest.in_dead_letter_queue, seed
-    assert plain > 200
+    assert plain > 400

@@ -93,6 +93,11 @@ def test_a_miss_says_what_retention_has_erased(api, store):
     assert ask(api, "messages", q=ID)["match"]["advice"][0] == f"{sentence}."
     for path in (f"/api/messages/{ID}", f"/api/journey?q={ID}"):
         assert sentence in api.get(path).json()["error"]
+    for command in ("show", "find", "journey"):
+        done = run(command, ID, "--endpoint", api.url)
+        assert "Retention has erased messages after 10 d" in " ".join((done.out + done.err).split()), command
+    with Client(api.url, None, None) as client:
+        assert sentence in str(Tools(client, None).execute("/api/messages", {"q": ID}, "", 0, {}))
     assert not any(rows_of(store, *TABLES).values())
 
 
