@@ -24,7 +24,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.processes import eventually, free_port, running
-from trailbeam_server.store import open_store
+from trailbeam_server.store import MAX_READ_STEPS, open_store
 from trailbeam_server.store.tokens import create_token
 
 from .servers import Server, Verdicts, seconds
@@ -34,6 +34,7 @@ MAX_PEAK_MB = 400
 # The cap counts memory that is reserved and never used, such as threads' stacks, so it is above the target.
 MEMORY_CAP = 768 * 2**20
 DESCRIPTORS = 1024
+LONGEST = MAX_READ_STEPS // 3  # the most deliveries of three spans that a timeline orders
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
 
@@ -212,7 +213,7 @@ def largest_trace(trial: Trial) -> None:
 def everything_at_once(trial: Trial) -> None:
     """The longest timeline is read during usual ingest, slow reads, stalled uploads and idle connections."""
     server, requests = trial.server, usual_traffic(60)
-    server.ingest(requests[:40] + poison(40_000, ("receive", "outcome", "change_visibility")))
+    server.ingest(requests[:40] + poison(LONGEST, ("receive", "outcome", "change_visibility")))
     with ThreadPoolExecutor(1) as pool:
         timeline = pool.submit(server.json, "/api/messages/poison")
         # The server closes such connections after 10 s, so they are renewed.
@@ -223,7 +224,7 @@ def everything_at_once(trial: Trial) -> None:
                 server.ingest([request])
                 if wait([timeline], timeout=8).done:
                     break
-    trial.verdicts.at_least("  deliveries counted, of all", timeline.result()["deliveries"] / 40_000, 1)
+    trial.verdicts.at_least("  deliveries counted, of all", timeline.result()["deliveries"] / LONGEST, 1)
 
 
 SCENARIOS: dict[str, Callable[[Trial], None]] = {
@@ -233,8 +234,8 @@ SCENARIOS: dict[str, Callable[[Trial], None]] = {
     "whole": long_message(12_000, "receive", "outcome", "change_visibility"),
     "poison": long_message(40_000, "receive"),
     "lambda": long_message(40_000, "receive", "outcome", via_lambda=True),
-    "longest": long_message(40_000, "receive", "outcome", "change_visibility"),
-    "excerpt": long_message(50_000, "receive", "outcome", "change_visibility"),
+    "longest": long_message(LONGEST, "receive", "outcome", "change_visibility"),
+    "excerpt": long_message(40_000, "receive", "outcome", "change_visibility"),
     "trace": largest_trace,
     "traces": many_long_traces,
     "together": everything_at_once,
