@@ -7,10 +7,13 @@ import pytest
 from typer.main import get_command
 
 from tests.support.otlp import post
-from tests.support.steps import send
+from tests.support.steps import at, outcome, receive, send
+from tests.support.stores import put
+from tests.support.traces import ask
 from trailbeam_server.api.endpoints import ENDPOINTS
 from trailbeam_server.cli import app
 from trailbeam_server.lists.filters import FILTERS
+from trailbeam_server.timeline.model.times import iso
 
 
 @pytest.mark.parametrize(("name", "command"), [("messages", "find"), ("stuck",) * 2, ("duplicates",) * 2])
@@ -67,3 +70,19 @@ def test_csv_comes_in_pages_with_the_cursor_in_a_header(api):
     assert "next-cursor" not in last.headers
     ids = [row["message_id"] for page in (first, last) for row in csv.DictReader(io.StringIO(page.text))]
     assert ids == [r"'=m\n2", r"'=m\n1", r"'=m\n0"]
+
+
+def test_failed_in_names_the_service_queue_and_time_of_one_delivery_however_many_there_were(api, store):
+    for number in range(40):
+        own = {"service_name": "new" if number in (20, 39) else "old"}
+        ending = "error" if number < 39 else "success"
+        handle, time = str(number), 100 * number
+        put(store, receive(time, handle, number + 1, **own), outcome(time + 1, handle, ending, **own))
+
+    def found(service, **more):
+        return len(ask(api, "messages", failed_in=service, **more)["messages"])
+
+    assert (found("old"), found("new"), found("new", queue="orders"), found("other")) == (1, 1, 1, 0)
+    before, after = iso(at(1999)), iso(at(2001))
+    assert found("new", from_=before, to=after) == 1
+    assert (found("old", from_=before, to=after), found("new", from_=after)) == (0, 0)

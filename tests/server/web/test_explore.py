@@ -46,7 +46,7 @@ def test_a_slow_route_leads_to_its_trace(page, demo):
     page.keyboard.press("Enter")
     expect(page.locator(".chip", has_text="At least")).to_be_visible()
     page.locator("tbody tr", has_text="order_id=o-2042").locator("a.name").click()
-    expect(page).to_have_url(re.compile("/traces/[0-9a-f]{32}$"))
+    expect(page).to_have_url(re.compile("/traces/[0-9a-f]{32}[?]span=[0-9a-f]{16}$"))
     expect(page.locator("h1")).to_contain_text("/orders")
     expect(page.locator("main")).to_contain_text("shop-payments")
 
@@ -116,6 +116,55 @@ def test_filters_live_in_the_url_through_back_reload_and_another_view(page, api)
     )
 
 
+def test_whatever_is_typed_is_applied_by_every_control(page, api):
+    post_spans(api, request("quick", 0, 0.1), request("slow", 1, 2), request("slow job", 2, 9, 503))
+    page.goto(f"{api.url}/traces")
+    controls = [
+        lambda: page.locator("#filter-apply").click(),
+        lambda: page.get_by_role("button", name="Apply the duration").click(),
+        lambda: page.get_by_label("Time", exact=True).select_option("Last 7 days"),
+        lambda: facet(page, "Service").get_by_role("link", name="shop").click(),
+    ]
+    for use in controls:
+        visit(page, "/traces")
+        page.get_by_label("At most").fill("5 s")
+        page.get_by_label("Search", exact=True).fill("slow")
+        use()
+        expect(names(page)).to_have_text(["GET slow"])
+
+
+def test_a_downstream_route_is_filtered_and_sorted_by_its_own_duration(page, api):
+    route = {"http.request.method": "POST", "http.route": "/charge"}
+    charge = {"kind": "server", "service": "pay", "attributes": route}
+    # The seconds that each request took, and its call to the other service.
+    for start, (name, whole, own) in enumerate([("a", 2, 0.9), ("b", 9, 0.1), ("c", 1, 0.5), ("d", 3, 0.2)]):
+        post_spans(
+            api, request(name, start, whole), span(name, "pay", start, start + own, parent=name, **charge)
+        )
+
+    def assert_listed(letters):
+        expect(names(page)).to_have_text([f"GET {name}" for name in letters])
+
+    page.goto(f"{api.url}/traces?service_name=pay&http_route=/charge")
+    page.get_by_role("link", name="Slowest root").click()
+    assert_listed("bdac")
+    page.get_by_role("link", name="Slowest span").click()
+    assert_listed("acdb")
+    page.get_by_label("At least").fill("400 ms")
+    page.keyboard.press("Enter")
+    assert_listed("ac")
+    expect(page.locator("td[data-title='Span duration']")).to_have_text(["900 msroot 2 s", "500 msroot 1 s"])
+    assert violations(page) == []
+
+    page.get_by_label("Duration of").select_option("Root span")
+    assert_listed("acdb")
+    expect(page.get_by_label("At least")).to_have_value("400 ms")
+    page.get_by_role("link", name="Measure the matching span instead").click()
+    assert_listed("ac")
+    names(page).first.click()
+    expect(page.get_by_role("treeitem", selected=True)).to_contain_text("900 ms")
+
+
 def test_a_bar_of_a_sparkline_opens_the_traces_that_it_counts(page, api):
     post_spans(api, *(span(start, "job", start) for start in (-9000, -8999.9, -20_000, 0)))
     page.goto(f"{api.url}/operations")
@@ -128,7 +177,8 @@ def test_every_filter_of_the_api_can_be_seen_and_a_rare_value_found(page, api, e
     page.goto(f"{api.url}/traces?trace_id={trace_id('r1')}&trace_id={trace_id('r2')}")
     expect(names(page)).to_have_text(["GET r2", "GET r1"])
     titles = page.evaluate("import('/static/explore/selection.js').then((module) => module.TITLES)")
-    assert {*titles, "team"} == {parameter.name for parameter in parameters_in(TraceFilters)}
+    # Only a client that holds the hash key can send `tag_hash`.
+    assert {*titles, "team", "tag_hash"} == {parameter.name for parameter in parameters_in(TraceFilters)}
 
     visit(page, "/traces")
     expect(facet(page, "Service").get_by_role("link")).to_have_count(6)

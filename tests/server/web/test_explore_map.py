@@ -7,8 +7,8 @@ import re
 from playwright.sync_api import expect
 
 from tests.server.web.test_markup import EARLIER
-from tests.support.browser import PHONE, overflow, violations
-from tests.support.steps import outcome, receive, send
+from tests.support.browser import PHONE, overflow, violations, visit
+from tests.support.steps import outcome, publish, receive, send
 from tests.support.stores import put
 from tests.support.traces import post_spans, span
 
@@ -40,8 +40,8 @@ def reached(start, links):
     return found
 
 
-def call(caller, callee, error=None):
-    trace = caller, callee
+def call(caller, callee, error=None, trace=None):
+    trace = caller, callee, trace
     return [
         span(trace, "ask", service=caller),
         span(trace, "answer", parent="ask", service=callee, error=error),
@@ -120,6 +120,95 @@ def test_only_a_link_that_is_part_of_a_cycle_may_run_from_right_to_left(page, ap
             assert [(a, b) for a, b in links if columns[a] == columns[b]] == []
             backward = [(a, b) for a, b in links if columns[a] > columns[b]]
             assert [(a, b) for a, b in backward if a not in reached(b, links)] == [], (names, links)
+
+
+def test_the_search_finds_every_node_and_its_links_still_open_their_traces(page, api, store):
+    kafka = {"messaging.system": "kafka", "messaging.destination.name": "clicks"}
+    post_spans(api, *call("web", "checkout"), span("k", "track", kind="producer", attributes=kafka))
+    put(
+        store,
+        send(EARLIER, queue="jobs", service_name="checkout"),
+        receive(EARLIER + 1, "a", 1, queue="jobs", service_name="billing"),
+        receive(EARLIER + 40, "b", 2, queue="dead", dlq_source_queue="jobs", service_name="janitor"),
+    )
+    page.goto(f"{api.url}/map")
+    drawn, found = page.locator(".node strong"), page.locator(".node.found strong")
+    expect(drawn).to_have_count(8)
+    every = drawn.all_text_contents()
+    page.get_by_label("Part of the map").select_option("Around checkout")
+    typed = {name: name for name in every} | {
+        " BILL": "billing",
+        "https://sqs.eu-west-1.amazonaws.com/111122223333/jobs": "jobs",
+        "arn:aws:sqs:eu-west-1:111122223333:dead": "dead",
+        "Click": "clicks",
+    }
+    for text, name in typed.items():
+        page.get_by_label("Search", exact=True).fill(text)
+        page.keyboard.press("Enter")
+        expect(found).to_have_text([name])
+    expect(drawn).to_have_text(["shop", "clicks"])
+    page.get_by_role("link", name="shop to clicks: 1 send").click()
+    expect(page.get_by_role("table", name="Traces").locator("a.name")).to_have_text(["track"])
+
+    visit(page, "/map?q=ask")
+    expect(drawn).to_have_text(["web", "checkout"])
+
+
+def test_failing_links_are_red_come_first_and_their_errors_open_only_their_failures(page, api, store):
+    spans = [each for n in range(30) for each in call("web", "cart", trace=n)]
+    for n, error in enumerate([None] * 5 + ["timed out", "refused"] * 10):
+        address = {"server.address": "pay.invalid", "server.port": 8443, "http.request.method": "POST"}
+        spans.append(span(f"p{n}", "POST", kind="client", service="web", error=error, attributes=address))
+        if not error:
+            # These traces have a failure too, but not on this link.
+            spans.append(span(f"p{n}", "charge", parent="POST", kind="server", service="pay"))
+            spans.append(span(f"p{n}", "audit", parent="charge", service="pay", error="full"))
+    address = {"server.address": "fraud.invalid", "server.port": 8443, "http.request.method": "POST"}
+    post_spans(api, *spans, span("f", "POST", kind="client", service="web", error="", attributes=address))
+
+    def deliveries(message_id, *endings):
+        for n, (service, ending) in enumerate(endings):
+            own = {"queue": "jobs", "service_name": service, "message_id": message_id}
+            yield receive(EARLIER + 40 * n, f"{message_id}{n}", n + 1, **own)
+            yield outcome(EARLIER + 40 * n + 1, f"{message_id}{n}", ending, **own)
+
+    put(
+        store,
+        send(EARLIER, queue="jobs", service_name="web", message_id="sent"),
+        send(EARLIER, queue="jobs", service_name="web", message_id=None, result="error"),
+        *deliveries("in-between", ("old", "error"), ("new", "error"), ("old", "success")),
+        *deliveries("in-old", ("old", "error"), ("new", "success")),
+        publish(EARLIER, "published"),
+        publish(EARLIER, None, result="error", error_type="Throttled"),
+    )
+    page.goto(f"{api.url}/map")
+    rows = page.get_by_role("table", name="Links").locator("tbody tr")
+    expect(rows.first.locator("td")).to_have_text(["web", "pay", "25 calls", "20 (80%)"])
+    expect(rows.last.locator("td")).to_have_text(["web", "cart", "30 calls", "0"])
+    expect(page.locator(".route:not(.failing) title")).to_have_text(["web to cart: 30 calls"])
+    assert (overlapping(page.locator(".node, .link-label")), violations(page)) == ([], [])
+    page.get_by_role("link", name="Busiest").click()
+    expect(rows.first).to_contain_text("30 calls")
+
+    rows.filter(has_text="25 calls").get_by_role("link", name="20", exact=True).click()
+    expect(page.locator(".results-head h2")).to_have_text("20 traces")
+    page.go_back()
+    node(page, "fraud.invalid:8443").click()
+    expect(page.locator(".results-head h2")).to_have_text("1 trace")
+    for errors, table, found in [
+        ("1 error from web to fraud", "Traces", ["POST"]),
+        ("1 error from jobs to new", "Messages", ["in-between"]),
+        ("2 errors from jobs to old", "Messages", ["in-between", "in-old"]),
+        ("1 error from web to jobs", "Messages", ["unsent-"]),
+        ("1 error from shop to order-events", "Failed publishes", ["Throttled"]),
+    ]:
+        page.go_back()
+        page.get_by_role("link", name=errors).click()
+        listed = page.get_by_role("table", name=table).locator("tbody tr")
+        expect(listed).to_have_text([re.compile(each) for each in found])
+    listed.get_by_role("link").click()
+    expect(page.locator("main")).to_contain_text("Throttled")
+    expect(page).to_have_url(re.compile("/journey"))
 
 
 def test_fifty_services_with_cycles_fit_the_window_and_nothing_covers_a_node(page, api):

@@ -11,15 +11,17 @@ from typing import Any, Literal, get_args
 from trailbeam_server import param_types as types
 from trailbeam_server.search.answers import Match
 from trailbeam_server.timeline.findings import CODES, possible_causes, problem_id
-from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import LATEST
 from trailbeam_server.timeline.response import labels
 from trailbeam_server.timeline.response.queue_counts import Counted, counts_of
 from trailbeam_server.timeline.response.summary import DuplicateReason
+from trailbeam_server.timeline.rules.delivery import failed_handles
 from trailbeam_server.timeline.rules.links import fifo_group
 from trailbeam_server.timeline.rules.state import State, state_of
 from trailbeam_server.timeline.rules.stuck import POSSIBLE_REASONS, Rule, StuckReason, probably_dead_lettered
 from trailbeam_server.timeline.rules.work import WORST_FIRST
+from trailbeam_server.traces.span import NO_SERVICE
 
 from .query import Candidate, FilterKey, MessageQuery
 
@@ -103,6 +105,28 @@ def _was_found(message: Candidate, _: str, query: MessageQuery) -> bool:
 def _in_group(message: Candidate, group_id: str, _: MessageQuery) -> bool:
     group = fifo_group(message.digest)
     return group is not None and group[1] == group_id
+
+
+def _failed_in(message: Candidate, service: str, query: MessageQuery) -> bool:
+    digest, queue = message.digest, query.get("queue")
+    period = range(query.get("from") or 0, query.values.get("to", LATEST + 1))
+
+    def is_among(steps: list[Step]) -> bool:
+        failed = failed_handles(steps)
+        return any(
+            step.kind == "receive"
+            and step.handle in failed
+            and (step.service_name or NO_SERVICE) == service
+            and (queue is None or step.queue == queue.name)
+            and step.end in period
+            for step in steps
+        )
+
+    ends = [each for on_queue in digest.by_queue.values() for each in (on_queue.first, on_queue.last)]
+    return bool(digest.failure_times) and (
+        is_among([step for each in ends for step in (each.receive, *each.outcomes)])
+        or (digest.deliveries > 1 and is_among(message.read_steps()))
+    )
 
 
 def may_be_in_problem(key: FilterKey, wanted: str) -> bool:
@@ -193,6 +217,14 @@ FILTERS = [
         "Has a span from this service.",
         on_key=lambda key, name, _: name in key.services,
         options=("--service",),
+    ),
+    Filter(
+        "failed_in",
+        "Failed in",
+        types.TEXT,
+        "A delivery to this service failed, on the queue and within the time range if those are given.",
+        on_key=lambda key, name, _: name == NO_SERVICE or name in key.services,
+        on_message=_failed_in,
     ),
     Filter(
         "finding",

@@ -1,6 +1,6 @@
 """A request for a list of messages, what its filters are matched against, and the page that it returns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta, Struct
 
 from trailbeam_server.timeline.findings import Message, Trouble, finding_codes, fixed_cause
-from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.response.summary import DuplicateReason, Summary, summarize
 from trailbeam_server.timeline.rules.conditions import StoredStatus
@@ -72,9 +72,17 @@ class FilterKey(NamedTuple):
 class Candidate(Message):
     """A message that the store has read, and that the filters have yet to accept."""
 
-    def __init__(self, message_id: str, digest: Digest, context: ReadContext, key: FilterKey) -> None:
+    def __init__(
+        self,
+        message_id: str,
+        digest: Digest,
+        context: ReadContext,
+        key: FilterKey,
+        read_steps: Callable[[], list[Step]],
+    ) -> None:
         super().__init__(message_id, digest, context)
         self.key = key
+        self.read_steps = read_steps  # slow for a long message, so only for what the digest cannot tell
 
     @cached_property
     def finding_codes(self) -> list[str]:

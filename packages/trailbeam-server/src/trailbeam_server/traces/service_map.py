@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from heapq import nlargest
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -9,15 +10,19 @@ from trailbeam_server.timeline.findings import digest_of
 from trailbeam_server.timeline.model.publish import Publish, Topic, topic_of_arn
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue, Step
+from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.summary import moves_of
+from trailbeam_server.timeline.rules.delivery import failed_handles
 
 from .flows import queue_node, service_node
 from .messaging import EVENTBRIDGE, SNS, SQS
 from .span import NO_SERVICE
 from .span_links import Counts, SpanLinks, address_of, is_address
 from .statistics import row_filters
-from .stats_models import MapCall, MapQueue, MapService
+from .stats_models import FailedPublish, MapCall, MapQueue, MapService
 from .topic_map import Publishes
+
+MAX_FAILED_PUBLISHES = 100
 
 _KINDS: dict[str, Literal["queue", "topic", "bus"]] = {SNS: "topic", EVENTBRIDGE: "bus"}
 _End = Queue | Topic | str  # a string is a service
@@ -46,6 +51,7 @@ class MapBuilder:
         self._hops: dict[_Hop, Counts] = defaultdict(Counts)
         self._publishes: dict[str, Publishes] = defaultdict(Publishes)
         self._publishes_cut = False
+        self._failed_publishes: dict[_Hop, list[Publish]] = defaultdict(list)
 
     def add_publishes(
         self, team: str, publishes: Sequence[Publish], counts: Callable[[Publish], bool], exact: bool
@@ -56,6 +62,8 @@ class MapBuilder:
         for each in filter(counts, publishes):
             hop = _Hop(team, "send", each.service_name or NO_SERVICE, each.topic)
             self._count_hop(hop, each.result != "ok", exact)
+            if each.result != "ok":
+                self._failed_publishes[hop].append(each)
 
     def add_subscriptions(self, team: str, queues: Mapping[Queue, QueueFacts]) -> None:
         """Links the topics and buses on the map to the queues that AWS says they feed. Call it last."""
@@ -78,7 +86,7 @@ class MapBuilder:
 
     def add_message(self, team: str, steps: Sequence[Step], period: range, exact: bool) -> None:
         """Counts a message's sends, receives and moves. `exact` is false if similar ones were skipped."""
-        failed = {step.handle for step in steps if step.outcome not in (None, "success")}
+        failed = failed_handles(steps)
         for step in steps:
             if step.kind not in ("send", "receive") or step.end not in period:
                 continue
@@ -207,9 +215,14 @@ class MapBuilder:
             )
             return queues.setdefault(id_, found).id
 
+        failed: dict[tuple[str, str], list[Publish]] = defaultdict(list)
+        for hop, publishes in self._failed_publishes.items():
+            failed[node(hop.team, hop.source), node(hop.team, hop.target)] += publishes
         for (team, kind, source, target, evidence), counts in self._hops.items():
             ends = node(team, source), node(team, target)
-            yield MapCall(*ends, kind, evidence, counts.count, counts.errors, counts.exact, None)
+            latest = nlargest(MAX_FAILED_PUBLISHES, failed.get(ends, ()), key=lambda each: each.time)
+            listed = [FailedPublish(each.id, iso(each.time), each.error_type) for each in latest]
+            yield MapCall(*ends, kind, evidence, counts.count, counts.errors, counts.exact, None, listed)
 
 
 def _system_and_place(end: Queue | Topic) -> tuple[str, Queue]:

@@ -154,6 +154,12 @@ class MapQueue(Struct):
     kind: Literal["queue", "topic", "bus"]
 
 
+class FailedPublish(Struct):
+    id: str  # for /api/journey
+    time: str
+    error_type: str | None
+
+
 class MapCall(Struct):
     source: str  # the `id` of a service or queue
     target: str
@@ -164,6 +170,9 @@ class MapCall(Struct):
     error_count: int
     count_exact: bool  # if false, the counts are lower bounds
     filters: RowFilters | None  # null unless the evidence is spans: list messages by queue and service
+    failed_publishes: list[
+        FailedPublish
+    ] = []  # the latest 100, on a link to a topic or bus with no `filters`
 
 
 class ServiceMap(Counted):

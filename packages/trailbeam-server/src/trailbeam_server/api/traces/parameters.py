@@ -11,6 +11,7 @@ from trailbeam_server.param_types import (
     AGE,
     FLAG,
     SPAN_DURATION,
+    SPAN_ID,
     TEXT,
     TIMESTAMP,
     VERBATIM,
@@ -58,13 +59,6 @@ def _addresses(typed: str) -> tuple[str, ...]:
 _ADDRESSES = ParamType(_addresses, {"type": "string"})
 
 
-def _span_id(typed: str) -> bytes:
-    if not re.fullmatch("[0-9a-fA-F]{16}", typed):
-        raise ValueError("a span ID of 16 hex digits")
-    return bytes.fromhex(typed)
-
-
-_SPAN_IDS = ParamType(_span_id, {"type": "string", "pattern": "^[0-9a-fA-F]{16}$"}, max_values=100)
 _TRACE_ID = ParamType(trace_id_of, {"type": "string", "pattern": "^[0-9a-fA-F]{32}$"})
 _STATUS_CODES = ParamType(_status_codes, {"type": "string", "pattern": "^[1-9](xx|[0-9]{2})$"})
 _METHOD = ParamType(lambda typed: text(typed).upper(), TEXT.schema)
@@ -106,7 +100,11 @@ class RelatedParams(OneTrace, kw_only=True, frozen=True):
 
 class LogsParams(OneTrace, kw_only=True, frozen=True):
     limit: Annotated[int, integer(0, 200), "The most records on a page; 0 only counts."] = 100
-    span_id: Annotated[tuple[bytes, ...], _SPAN_IDS, "Only this span's records. Repeat it for several."] = ()
+    span_id: Annotated[
+        tuple[bytes, ...],
+        replace(SPAN_ID, max_values=100),
+        "Only this span's records. Repeat it for several.",
+    ] = ()
     sort: Annotated[Literal["oldest", "newest"], choice("oldest", "newest"), "Which come first."] = "oldest"
     cursor: Cursor = None
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from trailbeam_server.timeline.rules.work import WorkRule, WorkStatus, work_rule
 
 from ..database import rows_for
 from ..messages.filter_key import LIFESPANS
+from ..messages.long_messages import read_steps
 from ..messages.per_key_scans import nth_time
 from ..packing import id_of, unpack_digest
 from ..schema import links, messages
@@ -99,9 +101,11 @@ def _count(snapshot: Snapshot, query: MessageQuery, matcher: Matcher, parts: lis
     return len(found), True
 
 
-def _candidate(snapshot: Snapshot, row: MessageRow, keys: Mapping[int, FilterKey]) -> Candidate:
-    digest = unpack_digest(row.step_count, row.body)
-    return Candidate(row.message_id, digest, snapshot.context(row.team), keys[row.filter_key_id])
+def _candidate(snapshot: Snapshot, row: MessageRow, filter_keys: Mapping[int, FilterKey]) -> Candidate:
+    digest, steps = unpack_digest(row.step_count, row.body), partial(read_steps, snapshot.connection, row)
+    return Candidate(
+        row.message_id, digest, snapshot.context(row.team), filter_keys[row.filter_key_id], steps
+    )
 
 
 def _page(

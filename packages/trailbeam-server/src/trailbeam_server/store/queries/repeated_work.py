@@ -6,6 +6,7 @@ messages are found however old they are, and a page stops after a fixed amount o
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -18,6 +19,7 @@ from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.rules.links import tag_link
 
 from ..database import rows_for
+from ..messages.long_messages import read_steps
 from ..packing import id_of, unpack_digest
 from ..schema import links
 from .lists import sources_among
@@ -87,7 +89,8 @@ class _Finder:
             self._messages[name] = None
             if key := self._successful.get(row.filter_key_id):
                 digest = unpack_digest(row.step_count, row.body)
-                candidate = Candidate(row.message_id, digest, self._snapshot.context(row.team), key)
+                steps = partial(read_steps, self._snapshot.connection, row)
+                candidate = Candidate(row.message_id, digest, self._snapshot.context(row.team), key, steps)
                 values = frozenset(value for tag_key, value in digest.tags if tag_key == self._key)
                 self._messages[name] = _Message(_position(row), candidate, values)
         return self._messages[name]

@@ -160,6 +160,11 @@ def ends(steps: list[Step]) -> list[Step]:
     return [steps[index] for index in sorted(kept)]
 
 
+def failed_handles(steps: Iterable[Step]) -> set[bytes | None]:
+    """Returns the handles of the deliveries that have an outcome other than success."""
+    return {step.handle for step in steps if step.outcome not in (None, "success")}
+
+
 def steps_by_handle(steps: Iterable[Step]) -> dict[bytes, list[Step]]:
     handled: dict[bytes, list[Step]] = {}
     for step in steps:

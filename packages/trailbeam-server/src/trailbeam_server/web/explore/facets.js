@@ -8,9 +8,10 @@ import { serviceName } from "../parts/spans.js";
 import { time } from "../parts/time.js";
 import { label, number } from "../parts/format.js";
 import { hrefWith } from "../router.js";
-import { apiFilters, chosenFilters, TITLES } from "./selection.js";
+import { apiFilters, chosenFilters, TITLES, typedFilters } from "./selection.js";
 
 /** @import {Child} from "../parts/dom.js" */
+/** @import {Params} from "../router.js" */
 /** @import {Facet, Facets} from "#api" */
 
 const FIRST_VALUES = 6;
@@ -37,8 +38,8 @@ export function group(name, title, forced, content) {
   return details;
 }
 
-/** @param {AbortSignal} signal */
-export function facetList(signal) {
+/** @param {AbortSignal} signal @param {Params} unused filters that the view reads in its own way, as nulls */
+export function facetList(signal, unused) {
   const groups = h("div.facets", { "aria-busy": "true" });
   let [searchText, requests, typing, nextLoadAt] = ["", 0, 0, Infinity];
 
@@ -70,7 +71,7 @@ export function facetList(signal) {
     /** @type {Facets | null} */
     const answer = await get(
       "/api/traces/facets",
-      { ...apiFilters(), facet_search: searchText, limit: MAX_VALUES },
+      { ...apiFilters(), ...unused, facet_search: searchText, limit: MAX_VALUES },
       signal,
     )
       // The request for the results fails in the same way, and shows the error.
@@ -133,11 +134,15 @@ function valueLink(name, value, count, chosen) {
   const text = !CODE_FACETS.includes(name) ? value : value === "ok" ? "OK" : label(value);
   // A tag is otherwise sought in all time, which would list more traces than are counted here.
   const range = name === "tag_value" && !chosen ? { from: apiFilters().from } : {};
+  const changes = { [name]: chosen ? null : value, ...range };
+  const keepTyped = (/** @type {{currentTarget: Element}} */ { currentTarget: link }) =>
+    link.setAttribute("href", hrefWith({ ...typedFilters(), ...changes }));
   return h(
     "a",
     {
       id: `facet-${name}-${encodeURIComponent(value)}`,
-      href: hrefWith({ [name]: chosen ? null : value, ...range }),
+      href: hrefWith(changes),
+      onclick: keepTyped,
       title: chosen ? "Remove this filter" : text,
       "aria-current": chosen && "true",
     },

@@ -8,7 +8,7 @@ import { live } from "../parts/live.js";
 import { currentParams, href } from "../router.js";
 import { facetList } from "./facets.js";
 import { sidebar } from "./sidebar.js";
-import { chosenFilters, mergeTraceIdParams, TITLES, defaultFrom } from "./selection.js";
+import { chosenFilters, FORM_ID, mergeTraceIdParams, TITLES, defaultFrom } from "./selection.js";
 
 /** @import {Child} from "../parts/dom.js" */
 
@@ -26,13 +26,14 @@ let unfolded = false;
 
 /**
  * @template T
- * @param {{title: string, lead: string, wide?: boolean}} view a wide one starts with the sidebar folded
+ * @param {{title: string, lead: string, isMap?: boolean}} view the map starts with the sidebar folded, and
+ *   its search finds nodes
  * @param {AbortSignal} signal @param {() => Promise<T>} load @param {(data: T) => Child} draw
  */
-export function explorer({ title, lead, wide = false }, signal, load, draw) {
+export function explorer({ title, lead, isMap = false }, signal, load, draw) {
   mergeTraceIdParams();
   let focused = document.activeElement?.closest("#results") ? document.activeElement.id : undefined;
-  const facets = facetList(signal);
+  const facets = facetList(signal, isMap ? { q: null } : {});
   const results = live(signal, load, (data) => {
     facets.refresh();
     // Restores the focus here, because a control in the results exists only once they have loaded.
@@ -43,6 +44,7 @@ export function explorer({ title, lead, wide = false }, signal, load, draw) {
     focused = undefined;
     return draw(data);
   });
+  const form = toolbar(isMap ? "Service, queue or ID" : "Name, service or ID");
   const entries = VIEWS.map(([path, label]) => ({
     label,
     url: href(path, { ...chosenFilters(), team: currentParams().team }),
@@ -52,19 +54,21 @@ export function explorer({ title, lead, wide = false }, signal, load, draw) {
     pageHead(title, lead),
     tabs("Views of the traces", entries),
     h(
-      `div.explorer.${wide ? "wide" : ""}`,
-      toolbar(),
-      sidebar(facets.element),
+      `div.explorer.${isMap ? "wide" : ""}`,
+      form,
+      sidebar(form, facets.element),
       h("div.results", { id: "results", tabindex: -1 }, results),
     ),
   ];
 }
 
-function toolbar() {
+/** @param {string} example */
+function toolbar(example) {
   const range = rangeField(defaultFrom(), true);
   // On a narrow screen the sidebar is above the results, so it makes way once a filter is chosen.
   unfolded &&= matchMedia("(width >= 80rem)").matches;
-  const form = filters([{ name: "q", title: "Search", example: "Name, service or ID" }, range], TITLES);
+  const form = filters([{ name: "q", title: "Search", example }, range], TITLES);
+  form.id = FORM_ID;
   const flip = () => opener.setAttribute("aria-expanded", String((unfolded = !unfolded)));
   const opener = h(
     "button.button.unfold",

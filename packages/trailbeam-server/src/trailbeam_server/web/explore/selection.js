@@ -3,6 +3,7 @@
  */
 
 import { ofTeam } from "../api.js";
+import { byId } from "../parts/dom.js";
 import { currentParams, href, replaceParams } from "../router.js";
 
 /** @import {Params} from "../router.js" */
@@ -11,6 +12,8 @@ import { currentParams, href, replaceParams } from "../router.js";
 export const DEFAULT_RANGE = "24h";
 const DEFAULT_RANGE_MS = 86_400_000;
 export const ALL_TIME = "0";
+/** The ID of the one form that has every typed filter, in the toolbar or the sidebar. */
+export const FORM_ID = "trace-filters";
 
 /** The title of every filter of /api/traces. @type {Record<string, string>} */
 export const TITLES = {
@@ -73,6 +76,13 @@ export function mergeTraceIdParams() {
 /** @returns {Filters} */
 export function chosenFilters() {
   return Object.fromEntries(Object.entries(currentParams()).filter(([name]) => Object.hasOwn(TITLES, name)));
+}
+
+/** Returns what is typed in the filters' fields, applied or not, apart from the range. @returns {Filters} */
+export function typedFilters() {
+  const typed = [...new FormData(/** @type {HTMLFormElement} */ (byId(FORM_ID)))];
+  const others = typed.filter(([name]) => name !== "from" && name !== "to");
+  return Object.fromEntries(others.map(([name, value]) => [name, String(value).trim()]));
 }
 
 /** Returns the default start of the range: all time if an ID, a tag or an end is given, else the last day. */

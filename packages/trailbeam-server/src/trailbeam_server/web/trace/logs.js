@@ -15,7 +15,8 @@ import { plainText } from "./span-filter.js";
 /** @import {LogLine, LogPage, TraceSpan, TraceSummary} from "#api" */
 
 const PAGE_SIZE = 200;
-const SPAN_PAGE_SIZE = 50;
+/** Few enough that the last line is in view in the panel. */
+const FIRST_SPAN_LINES = 20;
 /** OpenTelemetry's numbers for WARN and ERROR. */
 const [WARN, ERROR] = [13, 17];
 /** @type {WeakMap<TraceSpan, LogPage>} */
@@ -73,7 +74,7 @@ export function spanLogs(span, { logs, tree, signal }) {
     const params = {
       span_id: span.span_id,
       sort: "newest",
-      limit: SPAN_PAGE_SIZE,
+      limit: before ? PAGE_SIZE : FIRST_SPAN_LINES,
       cursor: before?.next_cursor,
     };
     const known = before?.logs ?? [];

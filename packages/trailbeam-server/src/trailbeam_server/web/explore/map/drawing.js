@@ -14,10 +14,17 @@ const MAX_LABELS = 40;
 const ARROW = 7;
 const MIN_LEGIBLE_ZOOM = 0.75;
 const ZOOM = { min: 0.1, max: 1.5, step: 1.25 };
+const NODE_CLASSES = {
+  service: "",
+  address: "address",
+  queue: "queue",
+  topic: "queue.topic",
+  bus: "queue.topic",
+};
 const COMPACT_NUMBER = new Intl.NumberFormat("en-US", { notation: "compact" });
 
-/** @param {Graph} graph @param {View} view @param {number} room */
-export function drawing({ nodes, links }, view, room) {
+/** @param {Graph} graph @param {View} view @param {number} room @param {MapNode[]} found are marked */
+export function drawing({ nodes, links }, view, room, found) {
   const labelled = links.length <= MAX_LABELS;
   const ids = nodes.map(({ id }) => id);
   const { width, height, places, routes } = layOut(ids, links, labelled, room);
@@ -28,7 +35,7 @@ export function drawing({ nodes, links }, view, room) {
     return { link, route, line: line(link, route, busiest), label: label(link, route) };
   });
   const ordered = nodes.toSorted((a, b) => placeOf(a).x - placeOf(b).x || placeOf(a).y - placeOf(b).y);
-  const boxes = new Map(ordered.map((node) => [node, box(node, placeOf(node))]));
+  const boxes = new Map(ordered.map((node) => [node, box(node, placeOf(node), found.includes(node))]));
 
   /** @param {MapNode | MapLink | null} subject */
   function highlight(subject) {
@@ -62,10 +69,11 @@ export function drawing({ nodes, links }, view, room) {
 
   /** @param {Element} element @param {MapNode | MapLink} subject */
   function highlightOnHover(element, subject) {
-    for (const start of ["pointerenter", "focus"]) element.addEventListener(start, () => highlight(subject));
+    for (const start of ["pointerenter", "focusin"])
+      element.addEventListener(start, () => highlight(subject));
     // On a dense map, labels show only while highlighted, so they must stay until the pointer reaches them.
     if (labelled)
-      for (const end of ["pointerleave", "blur"]) element.addEventListener(end, () => highlight(null));
+      for (const end of ["pointerleave", "focusout"]) element.addEventListener(end, () => highlight(null));
   }
 
   for (const [node, element] of boxes) {
@@ -93,7 +101,7 @@ export function drawing({ nodes, links }, view, room) {
     ),
     [...boxes].map(([node, element]) => [element, labelsOf.get(node)?.map((each) => each.label)]),
   );
-  const start = placeOf(ordered[0]);
+  const start = placeOf(found[0] ?? ordered[0]);
   return { ...zoomable(sheet, { width, height, start }, view), labelled };
 }
 
@@ -124,7 +132,12 @@ function zoomable(sheet, { width, height, start }, view) {
     requestAnimationFrame(() => {
       if (!pane.isConnected) return;
       sheet.style.zoom = String(current());
-      pane.scrollTo(view.left, view.top < 0 ? start.y * current() - pane.clientHeight / 2 : view.top);
+      if (view.top >= 0) pane.scrollTo(view.left, view.top);
+      else
+        pane.scrollTo(
+          start.x * current() - pane.clientWidth / 2,
+          start.y * current() - pane.clientHeight / 2,
+        );
     }),
   ).observe(pane);
   /** @param {string} sign @param {string} name @param {number} factor */
@@ -149,14 +162,14 @@ function at({ x, y }) {
   return { "--x": `${x}px`, "--y": `${y}px` };
 }
 
-/** @param {MapNode} node @param {Point} place */
-function box({ name, detail, errors, url, queue }, place) {
+/** @param {MapNode} node @param {Point} place @param {boolean} found */
+function box({ kind, name, detail, errors, url }, place, found) {
   return h(
-    `a.node.${queue ? "queue" : ""}.${queue && queue.kind !== "queue" ? "topic" : ""}`,
+    `a.node.${NODE_CLASSES[kind]}.${found ? "found" : ""}`,
     {
       href: url,
       title: `${name}: ${detail}${errors ? `, ${count(errors, "failed span")}` : ""}`,
-      "--service": queue ? null : serviceColour(name),
+      "--service": kind === "service" ? serviceColour(name) : null,
       ...at(place),
     },
     h("strong.clipped", name),
@@ -183,19 +196,24 @@ function described({ from, to, amount, error_count: errors }) {
 
 /** @param {MapLink} link @param {Route} route */
 function label(link, { label: place, points }) {
+  const errors = `${count(link.error_count, "error")} from ${link.from.name} to ${link.to.name}`;
   return h(
-    "a.link-label",
-    { href: link.url, title: described(link), ...at(place ?? points[0]) },
-    h("span.visually-hidden", described(link)),
-    link.kind === "dead_letter" && h("span.figure.bad", icon("stop")),
+    "span.link-label",
+    at(place ?? points[0]),
     h(
-      "span",
-      { "aria-hidden": "true" },
+      "a",
+      { href: link.url, title: described(link), "aria-label": described(link) },
+      link.kind === "dead_letter" && h("span.figure.bad", icon("stop")),
       link.evidence === "bodies" ? "≈" : !link.count_exact && "≥",
       COMPACT_NUMBER.format(link.count),
     ),
     link.error_count > 0 &&
-      h("span.figure.bad", { "aria-hidden": "true" }, icon("alert"), COMPACT_NUMBER.format(link.error_count)),
+      h(
+        "a.figure.bad",
+        { href: link.errorsUrl, title: errors, "aria-label": errors },
+        icon("alert"),
+        COMPACT_NUMBER.format(link.error_count),
+      ),
   );
 }
 

@@ -3,21 +3,19 @@
 import { get } from "../../api.js";
 import { byId, h, link } from "../../parts/dom.js";
 import { icon } from "../../parts/icons.js";
-import { section } from "../../parts/layout.js";
-import { serviceName } from "../../parts/spans.js";
-import { table } from "../../parts/table.js";
-import { count, number } from "../../parts/format.js";
+import { count } from "../../parts/format.js";
 import { hrefWith, go } from "../../router.js";
 import { anyTrace, noMatch } from "../empty.js";
-import { partialRangeWarning, percent, rangeText, warning } from "../columns.js";
+import { partialRangeWarning, rangeText, warning } from "../columns.js";
 import { explorer } from "../frame.js";
 import { apiFilters, chosenFilters } from "../selection.js";
 import { drawing } from "./drawing.js";
-import { around, graphOf } from "./graph.js";
+import { around, graphOf, nodesNamed } from "./graph.js";
+import { failedPublishes, linkSection } from "./tables.js";
 
-/** @import {PageRequest} from "../../router.js" */
+/** @import {PageRequest, Params} from "../../router.js" */
 /** @import {ServiceMap, TraceList} from "#api" */
-/** @import {Graph, MapLink, MapNode} from "./graph.js" */
+/** @import {MapNode} from "./graph.js" */
 
 const MAX_LIMITS = { service_limit: 500, call_limit: 2000 };
 
@@ -25,37 +23,58 @@ const MAX_LIMITS = { service_limit: 500, call_limit: 2000 };
 export function mapPage({ params, signal }) {
   const { service_limit, call_limit } = params;
   const view = { zoom: null, left: 0, top: -1 };
+  let drawn = false;
 
+  /** @param {Params} more */
+  const loadMap = (more) => get("/api/service-map", { ...apiFilters(), sort: "errors", ...more }, signal);
+
+  /** The search finds nodes by name. If it names none, it chooses the traces that are drawn. */
   async function load() {
+    if (params.q) {
+      /** @type {ServiceMap} */
+      const map = await loadMap({ ...MAX_LIMITS, q: null });
+      if (nodesNamed(graphOf(map, null), params.q).length) return { map, stored: null, byName: true };
+    }
     /** @type {ServiceMap} */
-    const map = await get("/api/service-map", { ...apiFilters(), service_limit, call_limit }, signal);
-    return { map, stored: map.services.length ? null : await anyTrace(signal) };
+    const map = await loadMap({ service_limit, call_limit });
+    return { map, stored: map.services.length ? null : await anyTrace(signal), byName: false };
   }
 
-  /** @param {{map: ServiceMap, stored: TraceList | null}} data */
-  function draw({ map, stored }) {
+  /** @param {{map: ServiceMap, stored: TraceList | null, byName: boolean}} data */
+  function draw({ map, stored, byName }) {
     if (stored)
       return [
         partialRangeWarning(map),
         noMatch(stored, "services", "They come from traces and from recorded SQS calls."),
       ];
-    const whole = graphOf(map);
-    const centre = whole.nodes.find(({ id }) => id === params.around);
-    const graph = centre ? around(whole, centre.id) : whole;
-    const { pane, controls, labelled } = drawing(graph, view, byId("results").clientWidth - 4);
-    const kinds = Object.groupBy(graph.nodes, ({ queue }) => queue?.kind ?? "service");
-    const narrowed = Object.keys(chosenFilters()).some((name) => !["from", "to"].includes(name));
+    const all = graphOf(map, byName ? null : params.q);
+    const found = byName ? nodesNamed(all, params.q) : [];
+    // A search goes before a node that was chosen earlier, unless it finds that node.
+    const choices = byName ? found : all.nodes;
+    const centre = choices.find(({ id }) => id === params.around);
+    const graph = centre ? around(all, [centre]) : byName ? around(all, found) : all;
+    const room = byId("results").clientWidth - 4;
+    const { pane, controls, labelled } = drawing(graph, view, room, centre ? [centre] : found);
+    const publishes = failedPublishes(all.links, params);
+    if (!drawn) requestAnimationFrame(() => publishes?.scrollIntoView({ block: "nearest" }));
+    drawn = true;
+    const kinds = Object.groupBy(graph.nodes, ({ kind }) => kind);
+    const narrowed = Object.keys(chosenFilters()).some(
+      (name) => !["from", "to", byName && "q"].includes(name),
+    );
     return [
       partialRangeWarning(map),
       (map.services_truncated || map.calls_truncated) &&
         warning(
-          `Only the busiest ${map.services_truncated ? "services" : "links"} are drawn. Narrow the filters`,
-          Number(service_limit) !== MAX_LIMITS.service_limit && [
-            ", or ",
-            link(hrefWith(MAX_LIMITS), "draw more"),
-          ],
+          `Only the failing and the busiest ${map.services_truncated ? "services" : "links"} are drawn. Narrow the filters`,
+          !byName &&
+            Number(service_limit) !== MAX_LIMITS.service_limit && [
+              ", or ",
+              link(hrefWith(MAX_LIMITS), "draw more"),
+            ],
           ".",
         ),
+      publishes,
       h(
         "div.card.map",
         h(
@@ -67,14 +86,15 @@ export function mapPage({ params, signal }) {
               ...(kinds.queue ? [count(kinds.queue.length, "queue")] : []),
               ...(kinds.topic ? [count(kinds.topic.length, "topic")] : []),
               ...(kinds.bus ? [count(kinds.bus.length, "bus", "buses")] : []),
+              ...(kinds.address ? [count(kinds.address.length, "address", "addresses")] : []),
             ]),
           ),
-          h("div.actions", centreChoice(whole, centre), controls),
+          h("div.actions", centreChoice(choices, centre, byName), controls),
         ),
         pane,
         legend(labelled, Boolean(kinds.topic ?? kinds.bus)),
       ),
-      graph.links.length > 0 && section("Links", "Busiest first", linkTable(graph.links)),
+      graph.links.length > 0 && linkSection(graph.links),
       h(
         "p.footnote",
         rangeText(map),
@@ -86,20 +106,24 @@ export function mapPage({ params, signal }) {
   }
 
   const lead = "Who calls whom, and the queues and topics between them. Select a node or a link to open it.";
-  return explorer({ title: "Service map", lead, wide: true }, signal, load, draw);
+  return explorer({ title: "Service map", lead, isMap: true }, signal, load, draw);
 }
 
-/** @param {Graph} graph @param {MapNode | undefined} centre */
-function centreChoice({ nodes }, centre) {
-  /** @param {string} title @param {MapNode[]} some */
-  const options = (title, some) =>
+/** @param {MapNode[]} nodes @param {MapNode | undefined} centre @param {boolean} searched */
+function centreChoice(nodes, centre, searched) {
+  const namesakes = Map.groupBy(nodes, ({ name }) => name);
+  /** @param {MapNode} node */
+  const title = ({ name, detail }) =>
+    `Around ${name}${namesakes.get(name)?.length === 1 ? "" : ` (${detail})`}`;
+  /** @param {string} label @param {MapNode[]} some */
+  const options = (label, some) =>
     some.length > 0 &&
     h(
       "optgroup",
-      { label: title },
+      { label },
       some
         .sort((a, b) => a.name.localeCompare(b.name))
-        .map((node) => h("option", { value: node.id, selected: node === centre }, `Around ${node.name}`)),
+        .map((node) => h("option", { value: node.id, selected: node === centre }, title(node))),
     );
   const choose = (/** @type {{target: HTMLSelectElement}} */ { target }) =>
     go(hrefWith({ around: target.value }));
@@ -108,14 +132,16 @@ function centreChoice({ nodes }, centre) {
     queue = [],
     topic = [],
     bus = [],
-  } = Object.groupBy(nodes, (node) => node.queue?.kind ?? "service");
+    address = [],
+  } = Object.groupBy(nodes, ({ kind }) => kind);
   return h(
     "select",
     { "aria-label": "Part of the map", id: "around", onchange: choose },
-    h("option", { value: "" }, "The whole map"),
+    h("option", { value: "" }, searched ? "All that was found" : "The whole map"),
     options("Services", service),
     options("Queues", queue),
     options("Topics and buses", [...topic, ...bus]),
+    options("Addresses", address),
   );
 }
 
@@ -131,46 +157,5 @@ function legend(labelled, hasTopics) {
     h("span", h("span.figure.bad", icon("alert")), "Errors"),
     h("span", h("span.figure.bad", icon("stop")), "Dead letters"),
     h("span.hint", !labelled && "Point at a node for its counts. ", "Arrow keys move between nodes."),
-  );
-}
-
-/** @param {MapLink[]} links */
-function linkTable(links) {
-  /** @param {MapNode} node */
-  const end = ({ name, url, queue, detail }) =>
-    h(
-      "div.clipped.subdued",
-      { title: name },
-      link(
-        url,
-        queue ? [h(`i.key-node.${queue.kind === "queue" ? "queue" : "topic"}`), name] : serviceName(name),
-      ),
-      queue && h("span.footnote", ` ${detail}`),
-    );
-  return table(
-    "Links",
-    [
-      { title: "From", cell: ({ from }) => end(from) },
-      { title: "To", cell: ({ to }) => end(to) },
-      {
-        title: "Count",
-        width: "20%",
-        kind: "number",
-        cell: ({ url, amount }) => h("a.figure.info", { href: url }, amount),
-      },
-      {
-        title: "Errors",
-        width: "14%",
-        kind: "number",
-        cell: ({ count: all, error_count: errors, count_exact: exact }) =>
-          errors
-            ? [
-                h("span.figure.bad", icon("alert"), !exact && "≥", number(errors)),
-                exact && h("span.quiet", ` (${percent(errors / all)})`),
-              ]
-            : h("span.zero", exact ? "0" : "≥0"),
-      },
-    ],
-    links,
   );
 }
