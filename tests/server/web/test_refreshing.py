@@ -1,5 +1,6 @@
 """What a reader keeps when a page takes in newer data."""
 
+import re
 import time
 
 import pytest
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import TOUCH_PHONE
 from tests.support.steps import T0, delete, outcome, receive, send
-from tests.support.stores import put, uneventful
+from tests.support.stores import put, status, uneventful
 
 
 def failures(numbers):
@@ -77,6 +78,22 @@ def test_on_a_phone_ages_keep_growing_and_show_it_keeps_the_row_in_view(page, st
     refresh()
     expect(page.locator("h1")).not_to_have_text(headline)
     expect(page.locator(".step .facts")).to_be_visible()
+
+
+@pytest.mark.parametrize("device", [TOUCH_PHONE])
+def test_an_age_in_a_problems_title_grows_in_place_and_is_not_called_newer_data(page, store, api, refresh):
+    now = (time.time_ns() - T0) / 10**9
+    put(store, status("polls", now - 3000, polls=1), send(now - 900))
+    answer = api.get("/api/problems").json()
+    page.route("**/api/problems?*", lambda route: route.fulfill(json=answer))
+    page.goto(f"{api.url}/problems")
+    expect(page.locator(".total")).to_have_text("1 problem")
+    [problem] = answer["problems"]
+    problem["title"], changes = re.subn(r"[\d.]+ min ago", "2.5 h ago", problem["title"])
+    assert changes == 1
+    refresh()
+    expect(page.locator(".problem-title")).to_contain_text("2.5 h ago")
+    expect(page.locator("#toast")).to_be_empty()
 
 
 @pytest.mark.parametrize("device", [TOUCH_PHONE])

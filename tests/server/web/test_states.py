@@ -1,3 +1,5 @@
+import time
+
 from playwright.sync_api import expect
 
 from tests.support.browser import violations
@@ -162,13 +164,14 @@ def test_signing_in_over_https_gives_a_secure_cookie_and_signing_out_removes_it(
 
 def test_a_server_that_hangs_is_noticed_in_seconds_and_its_late_answer_is_still_shown(page, store, url):
     put(store, *uneventful("old"))
+    page.clock.pause_at(time.time() + 3600)
     page.goto(f"{url}/messages")
     expect(page.get_by_role("link", name="old")).to_be_visible()
     held = []
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3600)
     page.route("**/api/messages?*", lambda route: held.append(route))
     put(store, *uneventful("new", 10))
-    eventually(lambda: page.clock.run_for(5000) or held)
+    with page.expect_request("**/api/messages?*"):
+        page.clock.run_for(5000)
     page.clock.run_for(5000)
     expect(page.locator("#toast")).to_contain_text(
         "The server is not answering, or is slow, so this is as of"

@@ -16,7 +16,7 @@ def test_a_consumer_with_the_built_in_key_cannot_match_a_janitor_with_its_own():
     found = notices(timeline(send(0), receive(1, "a", 1, key_id="default"), delete(2, "other")))
     assert list(found) == ["default_key", "key_mismatch", "unmatched_handle"]
     assert "0a1b2c3d, default" in found["key_mismatch"]
-    assert "e3" in found["unmatched_handle"]
+    assert "of step 3." in found["unmatched_handle"]
 
 
 def test_an_outcome_alone_lacks_its_receive_and_its_send():

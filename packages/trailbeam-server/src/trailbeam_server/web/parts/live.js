@@ -32,9 +32,16 @@ const TIME_DEPENDENT_FIELDS = new Set([
   "error_sparkline",
 ]);
 
+/** These sentences may state an age, which alone is no news either. */
+const FIELDS_WITH_AGES = new Set(["title", "reason"]);
+const DURATION = /[\d.]+ (ms|s|min|h|d)\b/g;
+
 /** @param {unknown} data */
 function fingerprintOf(data) {
-  return JSON.stringify(data, (key, value) => (TIME_DEPENDENT_FIELDS.has(key) ? undefined : value));
+  return JSON.stringify(data, (key, value) => {
+    if (TIME_DEPENDENT_FIELDS.has(key)) return undefined;
+    return FIELDS_WITH_AGES.has(key) && typeof value === "string" ? value.replace(DURATION, "") : value;
+  });
 }
 
 /**

@@ -91,7 +91,7 @@ function head(problem, signal) {
       ),
     ),
     h("h1.answer.problem-title", problemTitle(problem)),
-    h("p.quiet", withTimes(display.reason)),
+    h("p.quiet", { "data-ages": true }, withTimes(display.reason)),
     h(
       "div.message-facts",
       h("span", "Queue ", queueLinks(problem)),

@@ -31,7 +31,8 @@ export function isOngoing({ messages, last_seen: last, as_of: now }) {
 
 /** Returns a problem's title with its cause in bold. @param {Problem} problem */
 export function problemTitle({ title, display: { cause } }) {
-  return title.startsWith(cause) ? [h("strong", cause), title.slice(cause.length)] : title;
+  const parts = title.startsWith(cause) ? [h("strong", cause), title.slice(cause.length)] : title;
+  return h("span", { "data-ages": true }, parts);
 }
 
 /** @param {string} name @param {Problem[]} problems */
