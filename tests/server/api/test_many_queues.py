@@ -93,7 +93,10 @@ def test_too_many_points_are_folded_into_wider_ones_that_add_up_the_same(api, mo
 
 @pytest.mark.sqlite
 def test_a_scrape_keeps_the_worst_queues_and_counts_the_others(api, monkeypatch):
-    assert 'trailbeam_omitted_queues{team="default"} 0.0' in api.get("/metrics").text
+    monkeypatch.setattr(metrics, "_QUEUES_AT_ONCE", 3)
+    text = api.get("/metrics").text
+    assert 'trailbeam_omitted_queues{team="default"} 0.0' in text
+    assert [text.count(f'health="ok",queue="{name}"') for name in NAMES] == [1] * len(NAMES)
     monkeypatch.setattr(metrics, "MAX_QUEUES", 2)
     text = api.get("/metrics").text
     assert 'trailbeam_omitted_queues{team="default"} 12.0' in text

@@ -1,5 +1,6 @@
 """The Prometheus endpoint. No label names a process or a message, which keeps the number of series small."""
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -8,9 +9,10 @@ from typing import get_args
 
 from prometheus_client.utils import floatToGoString
 
+from trailbeam_server.param_types import cursor_of
 from trailbeam_server.problems.answers import Problem
 from trailbeam_server.store import Reader
-from trailbeam_server.store.reports import MAX_QUEUES, QueueFilter, QueuePaging, QueueReport
+from trailbeam_server.store.reports import MAX_QUEUES, QueueFilter, QueuePaging, QueuePosition, QueueReport
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.response.queue_display import QueueHealth
 from trailbeam_server.timeline.rules.stuck import StuckReason
@@ -21,6 +23,7 @@ from .parameters import Parameters
 WINDOW = 15 * 60 * SECOND
 # `MAX_QUEUES` take less than this, unless their names are longer than SQS allows.
 MAX_BYTES = 96 * 2**20
+_QUEUES_AT_ONCE = 2000
 
 _FIGURES = {
     "sent": "Messages sent",
@@ -94,7 +97,11 @@ class _Scrape:
             self.size += len(line)
 
     def text(self) -> bytes:
-        return b"".join(self._families.values())
+        """Returns the whole text, and frees each part as it goes."""
+        whole = io.BytesIO()
+        for name in list(self._families):
+            whole.write(self._families.pop(name))
+        return whole.getvalue()
 
 
 def _full_name(family: str) -> str:
@@ -133,16 +140,14 @@ def metrics(caller: Caller, params: Parameters) -> bytes:
 
 def _add_queues(scrape: _Scrape, reader: Reader, team: str) -> int:
     """Adds the series of a team's queues. Returns the number of queues that it had to leave out."""
-    room, since = max(1, MAX_QUEUES - scrape.queues), reader.now - WINDOW
-    page = None
-    if len(reader.context(team).queues) <= room:
-        page = reader.queue_page(QueueFilter(), since, reader.now, QueuePaging(limit=room), series=False)
-    if page is None or page.next_cursor:
-        page = reader.queue_page(QueueFilter(), since, reader.now, QueuePaging("trouble", limit=room), False)
-    problems, left = reader.problems(), page.total or 0
-    for queue in page.queues:
-        if scrape.size > MAX_BYTES:
-            break
+    context, problems, period = reader.context(team), reader.problems(), (reader.now - WINDOW, reader.now)
+    room = MAX_QUEUES - scrape.queues
+    # Each queue's settings may name one more.
+    is_crowded = 2 * len(context.queues) > room and sum(1 for _ in context.known_queues) > room
+    paging = QueuePaging("trouble", limit=room + 1) if is_crowded else QueuePaging(limit=_QUEUES_AT_ONCE)
+    for added, queue in enumerate(_reports(reader, period, paging)):
+        if scrape.queues >= MAX_QUEUES or scrape.size > MAX_BYTES:
+            return max(1, reader.queue_totals(QueueFilter(), *period).queues - added)
         place = queue.name, queue.region, queue.account
         its_own = [
             each
@@ -156,8 +161,17 @@ def _add_queues(scrape: _Scrape, reader: Reader, team: str) -> int:
             "account": queue.account or "",
         }
         scrape.add("queue_", labels, _queue_samples(queue, its_own))
-        scrape.queues, left = scrape.queues + 1, left - 1
-    return left
+        scrape.queues += 1
+    return 0
+
+
+def _reports(reader: Reader, period: tuple[int, int], paging: QueuePaging) -> Iterator[QueueReport]:
+    while True:
+        page = reader.queue_page(QueueFilter(), *period, paging, series=False)
+        yield from page.queues
+        if page.next_cursor is None:
+            return
+        paging = paging._replace(cursor=cursor_of(QueuePosition).parse(page.next_cursor))
 
 
 def _team_samples(caller: Caller, reader: Reader) -> Iterator[_Sample]:

@@ -84,11 +84,13 @@ def _query_of(params: ProblemFilters) -> ProblemQuery:
 
 def _with_few_risks(matching: list[Problem], per_code: int | None) -> tuple[list[Problem], Counter[str]]:
     """Returns the problems without the risks past the limit, and the number of all risks by code."""
+    if per_code is None:
+        return matching, Counter([each.code for each in matching if each.kind == "risk"])
     kept, counts = [], Counter[str]()
     for each in matching:
         if each.kind == "risk":
             counts[each.code] += 1
-        if each.kind == "incident" or per_code is None or counts[each.code] <= per_code:
+        if each.kind == "incident" or counts[each.code] <= per_code:
             kept.append(each)
     return kept, counts
 

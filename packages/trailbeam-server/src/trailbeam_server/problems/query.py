@@ -65,24 +65,34 @@ class ProblemQuery:
     until: int | None = None
 
     def matches(self, problem: Problem) -> bool:
-        place = problem.region or "", problem.account or ""
-        # An open problem lasts until now, however long ago its latest failure was.
-        ended = problem.as_of if problem.status == "open" else problem.last_seen
-        failing = [
-            (each.service_name, each.service_version)
-            for each in problem.versions
-            if each.failed or each.implicated
-        ]
+        """Tests only the filters that are set, since there may be a risk on each of thousands of queues."""
         return (
-            any(self._fits(Queue(name, *place)) for name in (problem.queue, *problem.dead_letter_queues))
-            and self.kind in (None, problem.kind)
+            self.kind in (None, problem.kind)
             and self.code in (None, problem.code)
             and (not self.severities or problem.severity in self.severities)
             and (not self.statuses or problem.status in self.statuses)
-            and (self.since is None or ended >= iso(self.since))
-            and (self.until is None or problem.first_seen < iso(self.until))
-            and self._fits_a_service(failing)
+            and (self.queue in (None, problem.queue) or self.queue in problem.dead_letter_queues)
+            and ((self.region is None and self.account is None) or self._is_in_place(problem))
+            and ((self.since is None and self.until is None) or self._is_in_range(problem))
+            and ((self.service_name is None and self.service_version is None) or self._is_of_release(problem))
         )
+
+    def _is_in_place(self, problem: Problem) -> bool:
+        return self._fits(Queue(self.queue or problem.queue, problem.region or "", problem.account or ""))
+
+    def _is_in_range(self, problem: Problem) -> bool:
+        since, until = self._range
+        # An open problem lasts until now, however long ago its latest failure was.
+        ended = problem.as_of if problem.status == "open" else problem.last_seen
+        return (since is None or ended >= since) and (until is None or problem.first_seen < until)
+
+    @cached_property
+    def _range(self) -> list[str | None]:
+        return [None if time is None else iso(time) for time in (self.since, self.until)]
+
+    def _is_of_release(self, problem: Problem) -> bool:
+        failing = [each for each in problem.versions if each.failed or each.implicated]
+        return self._fits_a_service((each.service_name, each.service_version) for each in failing)
 
     def matches_records(self, queues: Mapping[Queue, QueueFacts]) -> bool:
         """Whether a recorded service fits the filters, which tells "no problem" from "nothing known"."""

@@ -170,7 +170,18 @@ class Reader(Snapshot):
 
     def has_records(self, query: ProblemQuery) -> bool:
         """Whether any recorded queue, service and version fits the filters of the problem list."""
-        return any(query.matches_records(self.context(team).queues) for team in self.teams)
+        for context in map(self.context, self.teams):
+            queues = context.queues
+            if name := query.queue:
+                near = (*context.known_by_name(name), *context.sources_by_name(name))
+                queues = {
+                    each: context.facts(each)
+                    for queue in near
+                    for each in (queue, *context.aliases_of(queue))
+                }
+            if query.matches_records(queues):
+                return True
+        return False
 
     def problem_detail(self, problem: Problem) -> ProblemDetail:
         return detail_of(Snapshot(self.connection, [problem.team], self.settings, self.now), problem)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 
 from msgspec.structs import replace
@@ -95,8 +96,12 @@ class _Scope:
     ) -> None:
         self._context, self._names, self._place = context, set(names), (region or "", account or "")
         self._touches_release: Callable[[Gap], bool] = gaps_that_touch_release(*release, context)
-        # A gap on a queue also hides its probable dead letters.
-        self._near = {
+
+    @cached_property
+    def _near(self) -> set[Queue]:
+        """The named queues and their sources, since a gap on a queue also hides its probable dead letters."""
+        context = self._context
+        return {
             queue
             for name in self._names
             for queue in (*context.known_by_name(name), *context.sources_by_name(name))

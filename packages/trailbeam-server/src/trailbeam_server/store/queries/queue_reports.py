@@ -49,6 +49,9 @@ def reports_of(
     empty = [Point(time=iso(start * SECOND)) for start in points]
     for first in range(0, len(queues), size):
         some = queues[first : first + size]
+        if first:
+            # It holds the rules of the batch before.
+            snapshot.context(team).cache.clear()
         batch = _Batch(snapshot, team, some, starts, problems)
         yield from (batch.report(queue, points, empty) for queue in some if not batch.is_leftover(queue))
 
@@ -172,6 +175,8 @@ class _Batch:
         )
 
     def _names(self, problem: Problem, queue: Queue) -> bool:
+        if (problem.region, problem.account) == (queue.region, queue.account):
+            return True
         source = _queue_of(problem.queue, problem)
         source = self._context.alias_for(source) or source
         return source._replace(name=queue.name) == queue or (

@@ -11,6 +11,7 @@ from trailbeam_server.timeline.findings import blocked_group
 from trailbeam_server.timeline.findings.groups import MAX_WAITING
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
+from trailbeam_server.timeline.rules.conditions import RECEIVED_ON_SOURCE
 from trailbeam_server.timeline.rules.links import fifo_group
 from trailbeam_server.timeline.rules.stuck import Rule
 
@@ -70,7 +71,11 @@ class Undeleted:
             id_: key
             for id_, key in keys.items()
             if key.stored_status != "closed"
-            and (key.current in chosen or key.source in chosen or dlq_of(key.current) in chosen)
+            and (
+                key.current in chosen
+                or (key.stored_status in RECEIVED_ON_SOURCE and dlq_of(key.current) in chosen)
+                or key.source in chosen
+            )
         }
         few = read_few(snapshot, team, list(filter_keys))
         filter_keys = {id_: key for id_, key in filter_keys.items() if few.get(id_) != []}

@@ -76,7 +76,7 @@ class ReadContext(Struct, frozen=True, dict=True):
         if name is None:
             found = self.seen_dead_letter_queues(source) if self.receive_limit(source) else []
             return found[0] if len(found) == 1 else None
-        dlq = source._replace(name=name)
+        dlq = Queue(name, source.region, source.account)
         if not all(dlq) and dlq not in self.queues:
             # The source's spans name no region or account, so its settings came from a queue that does.
             found = [each for each in self._named(name) if each.may_be(dlq)]
@@ -116,7 +116,9 @@ class ReadContext(Struct, frozen=True, dict=True):
         """Returns those of `known_queues` that have this name."""
         found = {each for each in self._named(name) if not self.alias_for(each)}
         if self._index.find("dead_letters_to", name):
-            found.update(dlq for each, dlq in self.sources_by_name(name).items() if not self.alias_for(each))
+            for source, dlq in self.sources_by_name(name).items():
+                if dlq not in found and not self.alias_for(source):
+                    found.add(dlq)
         return sorted(found)
 
     def used_by(self, service_name: str) -> Iterator[Queue]:

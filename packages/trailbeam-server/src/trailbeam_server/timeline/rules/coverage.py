@@ -1,5 +1,7 @@
 """Which queues the SDKs record, and which only AWS knows."""
 
+from collections.abc import Iterator
+
 from ..model.queue_facts import QueueFacts
 from ..model.step import Queue
 from .context import ReadContext
@@ -13,11 +15,12 @@ def source_queues(queue: Queue, context: ReadContext) -> set[Queue]:
     return {*sending, *(queue._replace(name=name) for name in names)}
 
 
-def _recorded_as(queue: Queue, context: ReadContext) -> list[QueueFacts]:
-    """Returns the facts that have records of this queue. Spans may lack its region or account."""
-    places = {(region, account) for region in (queue.region, "") for account in (queue.account, "")}
-    found = (context.queues.get(Queue(queue.name, *place)) for place in places)
-    return [facts for facts in found if facts and facts.has_records]
+def _recorded_as(queue: Queue, context: ReadContext) -> Iterator[QueueFacts]:
+    """Yields the facts that have records of this queue. Spans may lack its region or account."""
+    name, region, account = queue
+    for place in dict.fromkeys([(region, account), (region, ""), ("", account), ("", "")]):
+        if (facts := context.queues.get(Queue(name, *place))) and facts.has_records:
+            yield facts
 
 
 def only_aws_knows(queue: Queue, context: ReadContext) -> bool:
@@ -25,7 +28,9 @@ def only_aws_knows(queue: Queue, context: ReadContext) -> bool:
 
     It is then known from `trailbeam sync`, from imported settings, or from another queue's redrive policy.
     """
-    return not any(_recorded_as(each, context) for each in (queue, *source_queues(queue, context)))
+    if any(_recorded_as(queue, context)):
+        return False
+    return not any(any(_recorded_as(each, context)) for each in source_queues(queue, context))
 
 
 def needs_sdk(queue: Queue, context: ReadContext) -> bool:
