@@ -49,7 +49,10 @@ def from_rollups(api, monkeypatch):
 
 
 def assert_close(rolled, exact, name=""):
-    if isinstance(exact, dict):
+    if name == "filters" and exact:
+        # An approximate row's range ends soon after its last trace.
+        assert rolled | {"to": exact["to"]} == exact
+    elif isinstance(exact, dict):
         assert rolled.keys() == exact.keys()
         for key in exact:
             assert_close(rolled[key], exact[key], key)
@@ -153,7 +156,7 @@ def stored_names(store):
 
 def test_figures_are_exact_up_to_the_limit_and_say_what_they_cover_beyond_it(api, store, monkeypatch):
     monkeypatch.setattr(scan, "MAX_TRACES", 5)
-    post_spans(api, *(query(n, "orders", 60 * n + 30) for n in range(6)))
+    post_spans(api, *(query(n, "orders", 60 * n + 30, ms=9 - n) for n in range(6)))
 
     def covered(**filters):
         answer = ask(api, "insights/databases", **{"from": moment(MIDNIGHT + 1)} | filters)
@@ -166,6 +169,11 @@ def test_figures_are_exact_up_to_the_limit_and_say_what_they_cover_beyond_it(api
     assert (figures, "approximate" in note) == ([6, True, None], True)
     *figures, note = covered(db_system="sqlite")
     assert (figures, "only the newest" in note) == ([5, False, moment(MIDNIGHT + 90)], True)
+    [early] = ask(api, "insights/databases", group_by="statement", sort="max", from_="5d")["rows"]
+    assert (early["filters"]["to"], early["max_trace_start"]) == (
+        moment(MIDNIGHT + 360),
+        moment(MIDNIGHT + 30),
+    )
     printed = run("traces", "operations", "--since", "5d", "--endpoint", api.url)
     assert ("6" in printed.out.split(), "approximate" in printed.err) == (True, True)
     assert api.get("/api/traces/operations?from=5d&format=csv").headers["caveats"] == "approximate"

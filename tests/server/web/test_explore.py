@@ -267,7 +267,8 @@ def test_markup_in_every_recorded_field_stays_text_in_every_view(page, api):
         "/traces?tag_key=key": (".sidebar", ["name", "service", "k", *keys, *resource]),
         "/operations": (".results", ["name", "service"]),
         "/insights/http": (".results", ["http.route", "service"]),
-        "/insights/databases": (".results", keys[1:3]),
+        "/insights/databases": (".results", ["name", keys[1]]),
+        "/insights/databases?group_by=operation": (".results", keys[1:3]),
         "/insights/queues": (".results", keys[3:6]),
         "/map": (".sheet", ["service", "other", *keys[3:5]]),
     }
@@ -281,4 +282,4 @@ def test_markup_in_every_recorded_field_stays_text_in_every_view(page, api):
         expect(page.locator(".planted, main b")).to_have_count(0)
     page.locator(".node.queue").click()
     expect(total(page)).to_have_text("1 trace")
-    expect(page.locator(".chips")).to_contain_text(markup("messaging.system"))
+    expect(page.locator(".chips:not(.dates)")).to_contain_text(markup("messaging.system"))

@@ -38,6 +38,14 @@ def row_filters(team: str, since: int, until: int, **keys: str) -> dict[str, str
     return {"team": team, "from": iso(since), "to": iso(until), **keys}
 
 
+def _until_last_seen(tally: Tally, until: int) -> int:
+    """Returns the end of the range for an approximate row's filters.
+
+    A list reads only so many traces, newest first. It might not reach a row whose traces are all old.
+    """
+    return min(until, tally.last_seen // BUCKET * BUCKET + BUCKET)
+
+
 def tally_operations(traces: Iterable[TraceRow], search: Search) -> Tallies:
     """Counts traces by root service and operation. One without a root counts for each of its services."""
     tallies: Tallies = defaultdict(Tally)
@@ -57,8 +65,8 @@ def tally_operations(traces: Iterable[TraceRow], search: Search) -> Tallies:
                 tally.failed_starts[start] = tally.failed_starts.get(start, 0) + 1
             if trace.duration is not None:
                 durations[key].append(trace.duration)
-    for key, own in durations.items():
-        tallies[key].add_durations(own)
+    for row, own in durations.items():
+        tallies[row].add_durations(own)
     return dict(tallies)
 
 
@@ -67,7 +75,7 @@ class OperationStats:
         rootless = search.service_name or ANY_SERVICE, NO_ROOT
         self.without_root = sum(tally.count for key, tally in tallies.items() if key[1:] == rootless)
         self._tallies = {key: tally for key, tally in tallies.items() if key[2] != NO_ROOT}
-        self._start_width = BUCKET if approximate else 1
+        self._approximate = approximate
 
     def __len__(self) -> int:
         return len(self._tallies)
@@ -78,6 +86,7 @@ class OperationStats:
     def _row(self, key: Key, since: int, until: int) -> Operation:
         (team, service, operation), tally = key, self._tallies[key]
         p50, p95 = tally.percentiles_ms(50, 95)
+        width, listed_until = (BUCKET, _until_last_seen(tally, until)) if self._approximate else (1, until)
         return Operation(
             team=team,
             service_name=service,
@@ -88,9 +97,9 @@ class OperationStats:
             p50_ms=p50,
             p95_ms=p95,
             last_seen=iso(tally.last_seen),
-            sparkline=_sparkline(tally.starts, self._start_width, since, until),
-            error_sparkline=_sparkline(tally.failed_starts, self._start_width, since, until),
-            filters=row_filters(team, since, until, root_service=service, operation=operation),
+            sparkline=_sparkline(tally.starts, width, since, until),
+            error_sparkline=_sparkline(tally.failed_starts, width, since, until),
+            filters=row_filters(team, since, listed_until, root_service=service, operation=operation),
         )
 
 
@@ -111,10 +120,11 @@ def _sparkline(starts: Mapping[int, int], width: int, since: int, until: int) ->
 class _Part:
     """The spans of one row that share a signature."""
 
-    __slots__ = "durations", "last_seen"
+    __slots__ = "durations", "last_seen", "longest"
 
     def __init__(self) -> None:
         self.durations, self.last_seen = array("q"), 0
+        self.longest = 0, 0  # a duration, and the start of its trace
 
 
 class View(NamedTuple):
@@ -142,6 +152,8 @@ class View(NamedTuple):
                 for index, part in plan:
                     starts, durations = _within(*samples[index], search) if narrowed else samples[index]
                     part.durations.fromlist(durations)
+                    if (longest := max(durations)) >= part.longest[0]:
+                        part.longest = max(part.longest, (longest, trace.start))
                     if trace.start + starts[-1] > part.last_seen:
                         part.last_seen = trace.start + starts[-1]
         tallies: Tallies = defaultdict(Tally)
@@ -168,16 +180,25 @@ class View(NamedTuple):
         tally.count += count
         tally.errors += count * span.failed
         tally.last_seen = max(tally.last_seen, part.last_seen)
+        tally.longest, tally.longest_in = max((tally.longest, tally.longest_in), part.longest)
         tally.add_durations(part.durations)
         if self.span_type == "http" and (http := span.http):
             family = f"{http.status_code // 100}xx" if http.status_code else "unknown"
             for name in (family, _RAW_URL) if http.raw_url else (family,):
                 tally.labels[name] = tally.labels.get(name, 0) + count
 
-    def rows(self, tallies: Tallies, since: int, until: int, sort: str, limit: int) -> list[Any]:
+    def rows(
+        self, tallies: Tallies, since: int, until: int, sort: str, limit: int, approximate: bool
+    ) -> list[Any]:
         names = Counter(key[:2] for key in tallies)
         return [
-            self._row(key, tallies[key], since, until, names[key[:2]] > HIGH_CARDINALITY_ABOVE)
+            self._row(
+                key,
+                tallies[key],
+                since,
+                _until_last_seen(tallies[key], until) if approximate else until,
+                names[key[:2]] > HIGH_CARDINALITY_ABOVE,
+            )
             for key in _ranked(tallies, sort)[:limit]
         ]
 
@@ -201,6 +222,7 @@ class View(NamedTuple):
             error_count=tally.errors,
             error_rate=tally.errors / tally.count,
             max_ms=tally.longest / MILLISECOND,
+            max_trace_start=iso(tally.longest_in),
             total_ms=tally.total / MILLISECOND,
             last_seen=iso(tally.last_seen),
             high_cardinality=high_cardinality,

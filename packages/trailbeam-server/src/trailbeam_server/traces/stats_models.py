@@ -99,6 +99,7 @@ class InsightRow(Struct, kw_only=True):
     p95_ms: float
     p99_ms: float
     max_ms: float
+    max_trace_start: str  # when the trace with the slowest span began, to find it in a large range
     total_ms: float
     last_seen: str
     high_cardinality: bool  # its service has over 100 such rows, so their names probably contain IDs

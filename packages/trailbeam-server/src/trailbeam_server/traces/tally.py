@@ -31,6 +31,7 @@ class Tally(Struct, array_like=True, gc=False):
     traces: int = 0
     last_seen: int = 0
     longest: int = 0
+    longest_in: int = 0  # the start of the trace that has the longest span
     total: float = 0  # of the durations. Their sum may not fit 64 bits
     durations: bytearray = bytearray()  # 64-bit integers, which take a fifth of a list's memory
     bins: dict[int, int] = {}
@@ -57,7 +58,9 @@ class Tally(Struct, array_like=True, gc=False):
         self.traces += other.traces
         self.total += other.total
         self.last_seen = max(self.last_seen, other.last_seen)
-        self.longest = max(self.longest, other.longest)
+        self.longest, self.longest_in = max(
+            (self.longest, self.longest_in), (other.longest, other.longest_in)
+        )
         _add(self.bins, other.bins)
         _add(self.labels, other.labels)
         _add(self.starts, other.starts)

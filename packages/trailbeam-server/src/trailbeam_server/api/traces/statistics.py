@@ -89,7 +89,7 @@ def _insight(view: statistics.View, caller: Caller, params: InsightParams) -> In
     with caller.read() as reader:
         counted = CountedRange(reader, params.search(caller, reader)[0])
         tallies = counted.tally(rollups.INSIGHTS[view])
-    rows = view.rows(tallies, counted.since, counted.until, params.sort, params.limit)
+    rows = view.rows(tallies, counted.since, counted.until, params.sort, params.limit, counted.approximate)
     return Insight(rows, len(tallies), len(tallies) > len(rows), **counted.fields("spans"))
 
 

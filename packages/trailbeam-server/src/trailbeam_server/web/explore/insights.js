@@ -185,11 +185,14 @@ function insightPage({ path, title, lead, noun, spans, attribute, failed, spanTy
     kind: "number",
     cell: (row) => {
       const ms = row[`${rank}_ms`];
-      return h(
-        "a.plain-link",
-        { href: slowestUrl(row, spanType, durationFilter(ms, approximate)) },
-        took(ms),
+      // A list reads only the newest traces of a range this large, and the slowest may be older.
+      const end = approximate && rank === "max" ? justAfter(row.max_trace_start) : row.filters.to;
+      const url = slowestUrl(
+        { ...row, filters: { ...row.filters, to: end } },
+        spanType,
+        durationFilter(ms, approximate),
       );
+      return h("a.plain-link", { href: url }, took(ms));
     },
   });
   /** @param {boolean} approximate @returns {Column<T>[]} */
@@ -201,7 +204,7 @@ function insightPage({ path, title, lead, noun, spans, attribute, failed, spanTy
     percentile("p50", approximate),
     percentile("p95", approximate),
     percentile("p99", approximate),
-    ...(groupBy ? [percentile("max", false), TOTAL] : []),
+    ...(groupBy ? [percentile("max", approximate), TOTAL] : []),
     LAST_SEEN,
   ];
 
@@ -263,6 +266,11 @@ function slowestUrl(row, spanType, atLeast) {
     min_span_duration: atLeast ?? (chosen === spanType ? min : null),
     max_span_duration: chosen === spanType ? max : null,
   });
+}
+
+/** @param {string} iso */
+function justAfter(iso) {
+  return new Date(Date.parse(iso) + 1).toISOString();
 }
 
 /** @param {string} text @param {string} meaning */
