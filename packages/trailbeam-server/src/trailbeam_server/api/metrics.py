@@ -89,12 +89,15 @@ class _Scrape:
         }
 
     def add(self, prefix: str, labels: dict[str, str], samples: Iterable[_Sample]) -> None:
-        names, values = tuple(labels), {name.encode(): _escaped(value) for name, value in labels.items()}
-        for name, own, value in samples:
-            family, template = _series(prefix, name, own, names)
-            line = template % values + _number(value)
-            self._families[family] += line
-            self.size += len(line)
+        names = tuple(sorted(labels))
+        values = tuple([_escaped(labels[name]) for name in names])
+        families, size = self._families, 0
+        for sample in samples:
+            family, template = _line(prefix, names, sample)
+            line = template % values
+            families[family].extend(line)
+            size += len(line)
+        self.size += size
 
     def text(self) -> bytes:
         """Returns the whole text, and frees each part as it goes."""
@@ -113,16 +116,13 @@ def _escaped(value: str) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _number(value: float) -> bytes:
-    return f" {floatToGoString(value)}\n".encode()  # type: ignore[no-untyped-call]
-
-
-@lru_cache(maxsize=1024)
-def _series(prefix: str, name: str, own: _Label | None, names: tuple[str, ...]) -> tuple[str, bytes]:
-    """Returns a sample's family, and its name and labels with a placeholder for each of the shared labels."""
-    labels = sorted([*((each, f"%({each})b") for each in names), *([own] if own else [])])
-    written = ",".join(f'{label}="{text}"' for label, text in labels)
-    return prefix + name, f"{_full_name(prefix + name)}{{{written}}}".encode()
+def _line(prefix: str, names: tuple[str, ...], sample: _Sample) -> tuple[str, bytes]:
+    """Returns a sample's family, and its line with a placeholder for each named label's value."""
+    name, own, value = sample
+    labels = [(each, "%b") for each in names]
+    written = ",".join(f'{label}="{text}"' for label, text in sorted([*labels, own] if own else labels))
+    number = floatToGoString(value)  # type: ignore[no-untyped-call]
+    return prefix + name, f"{_full_name(prefix + name)}{{{written}}} {number}\n".encode()
 
 
 def metrics(caller: Caller, params: Parameters) -> bytes:

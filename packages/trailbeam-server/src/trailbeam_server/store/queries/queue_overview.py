@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.rules.stuck import StuckReason
 
 from ..problems.evaluation import MAX_REUSE_S, REUSE_FACTOR
 from ..reports import (
@@ -93,7 +94,7 @@ class Overview:
     @cached_property
     def sums(self) -> QueueSums:
         rows, places = self._rows, {row.place for row in self._rows}
-        by_reason = Counter(StuckCounts().by_reason)
+        by_reason: Counter[StuckReason] = Counter()
         dead_letters: Counter[Place] = Counter()
         counted_twice = 0
         for row in rows:
@@ -104,7 +105,7 @@ class Overview:
                 # A probable dead letter is stuck on both its queue and its dead-letter queue.
                 if each.probable and source != row.place and source in places:
                     counted_twice += each.messages
-        by_reason -= Counter(dead_lettered=counted_twice)
+        by_reason["dead_lettered"] -= counted_twice
         return QueueSums(
             queues=len(rows),
             synced=sum(row.in_sqs is not None for row in rows),
@@ -112,7 +113,7 @@ class Overview:
             polls_failing=sum(row.failing_consumers > 0 for row in rows),
             stuck_counts=StuckCounts(
                 by_reason.total(),
-                dict(sorted(by_reason.items())),
+                dict(sorted((+by_reason).items())),
                 sum(row.stuck.held_overdue for row in rows),
                 all(row.stuck.exact for row in rows),
             ),
@@ -155,7 +156,7 @@ class RecentOverviews:
 
     def get(self, question: Hashable, make: Callable[[], Overview]) -> Overview:
         with self._lock:
-            kept = self._kept[question] = self._kept.pop(question, None) or _Kept()
+            kept = self._kept[question] = self._kept.pop(question, _Kept())
             if len(self._kept) > _MAX_KEPT:
                 del self._kept[next(iter(self._kept))]
         # Readers that arrive together wait for one.

@@ -73,7 +73,8 @@ class QueuePages:
             add_waiting_publishes(self._snapshot, report)
         bucket_s = per_point * self._starts.step
         return QueuesReport(
-            *map(iso, self._range),
+            iso(self._range[0]),
+            iso(self._range[1]),
             bucket_s,
             reports,
             self._caveats(),

@@ -102,7 +102,7 @@ class _Batch:
         later = (
             ("dead_lettered", moves),
             ("probably_dead_lettered", moves),
-            ("lost", self._lost.counts[queue]),
+            ("lost", self._lost.counts.get(queue, {})),
         )
         for name, counts in later:
             for start, number in counts.items():
@@ -189,9 +189,11 @@ def _queue_of(name: str, located: Caveat | Problem) -> Queue:
 
 
 def _points(series: Series, starts: range, empty: list[Point]) -> list[Point]:
+    if not empty:
+        return []
     points = empty.copy()
     by_point = defaultdict(list)
-    for start, counts in series.items() if points else ():
+    for start, counts in series.items():
         by_point[(start - starts.start) // starts.step].append(counts)
     for index, some in by_point.items():
         points[index] = Point(**_figures(some[0] if len(some) == 1 else added(some)), time=empty[index].time)

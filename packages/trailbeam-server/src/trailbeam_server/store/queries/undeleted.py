@@ -109,21 +109,25 @@ class Undeleted:
         """
         moves: Counter[int] = Counter()
         for counted in self._own[queue]:
+            if counted.exact and not any(count.rule.moved for count in counted.counts):
+                continue
             if counted.judged is not None:
                 times = (row.last_seen for row, rule in counted.judged if rule.moved)
                 moves.update(
                     time - time % periods.step for time in times if periods.start <= time < periods.stop
                 )
-            elif not counted.exact or any(count.rule.moved for count in counted.counts):
+            else:
                 moves.update(count_moves(self._snapshot, counted.group, periods))
         return moves
 
     def dead_letters(self, queue: Queue) -> list[DeadLetters]:
-        found = sorted(self._dead[queue].items(), key=lambda item: (-item[1], item[0]))
+        found = sorted(self._dead.get(queue, {}).items(), key=lambda item: (-item[1], item[0]))
         return [DeadLetters(source, cause, number, probable) for (source, cause, probable), number in found]
 
     def stuck_counts(self, queue: Queue) -> StuckCounts:
         own, on_sources = self._own[queue], self._on_sources[queue]
+        if not (own or on_sources):
+            return StuckCounts()
         counts = [count for each in own for count in each.counts]
         counts += [count for each in on_sources for count in each.counts if count.rule.moved]
         stuck = StuckCounts(exact=all(each.exact and each.group.exact for each in own + on_sources))
@@ -136,6 +140,8 @@ class Undeleted:
         return stuck
 
     def oldest(self, queue: Queue) -> Oldest | None:
+        if not (self._own[queue] or self._on_sources[queue]):
+            return None
         found = [
             *self._oldest_rows(self._own[queue], lambda rule: not rule.has_left),
             *self._oldest_rows(self._on_sources[queue], lambda rule: rule.moved and rule.reason != "gone"),
