@@ -371,8 +371,8 @@ def _by_filter_key(
 ) -> Source:
     connection, fitting = snapshot.connection, has_filter_key(ids)
     time = messages.c.first_seen if oldest_first else messages.c.last_seen
-    identity = messages.c["team", "message_id", "first_seen", "last_seen"]
-    selected = select(messages if with_bodies else identity)
+    identity = [messages.c[name] for name in ("team", "message_id", "first_seen", "last_seen")]
+    selected = select(messages) if with_bodies else select(*identity)
     order = [
         column if oldest_first else column.desc() for column in (time, messages.c.message_id, messages.c.team)
     ]

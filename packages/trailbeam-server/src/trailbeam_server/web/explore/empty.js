@@ -5,8 +5,9 @@ import { h, link } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { state } from "../parts/placeholders.js";
 import { count } from "../parts/format.js";
+import { ALL_TIME } from "../parts/range.js";
 import { hrefWith, href } from "../router.js";
-import { ALL_TIME, apiFilters, chosenFilters } from "./selection.js";
+import { apiFilters, chosenFilters } from "./selection.js";
 
 /** @import {Child} from "../parts/dom.js" */
 /** @import {TraceList} from "#api" */

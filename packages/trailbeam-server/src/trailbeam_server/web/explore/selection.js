@@ -4,6 +4,7 @@
 
 import { ofTeam } from "../api.js";
 import { byId } from "../parts/dom.js";
+import { ALL_TIME } from "../parts/range.js";
 import { currentParams, href, replaceParams } from "../router.js";
 
 /** @import {Params} from "../router.js" */
@@ -11,7 +12,6 @@ import { currentParams, href, replaceParams } from "../router.js";
 
 export const DEFAULT_RANGE = "24h";
 const DEFAULT_RANGE_MS = 86_400_000;
-export const ALL_TIME = "0";
 /** The ID of the one form that has every typed filter, in the toolbar or the sidebar. */
 export const FORM_ID = "trace-filters";
 

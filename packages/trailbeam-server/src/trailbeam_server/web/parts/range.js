@@ -12,7 +12,7 @@ import { flashToast } from "./toast.js";
 
 /** @typedef {{from?: string, to?: string}} Range */
 
-const ALL_TIME = "0";
+export const ALL_TIME = "0";
 const DATES = "Between dates";
 const PERIODS = {
   "Last 15 minutes": "15m",

@@ -3,7 +3,7 @@
  */
 
 import { get, server } from "../api.js";
-import { ALL_TIME } from "../explore/selection.js";
+import { ALL_TIME } from "../parts/range.js";
 import { fill, h, link, setTitle } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { section } from "../parts/layout.js";
