@@ -20,6 +20,7 @@ from .catalog import FOLDER, Example
 STUCK_AFTER_S = 3
 TIMEOUT_S = 120
 TRAILBEAM = [sys.executable, "-m", "trailbeam_server"]
+LIVE_QUEUE = "live-orders"
 
 
 class DemoError(Exception):
@@ -87,10 +88,7 @@ class Stage:
             self._running.append(process)
         return process
 
-    def serve(self, name: str, command: Sequence[object], port: int, **env: str) -> None:
-        """Starts a server, and returns once it listens."""
-        process = self.start(name, command, **env)
-
+    def await_listening(self, name: str, process: subprocess.Popen[bytes], port: int) -> None:
         def listens() -> bool:
             if process.poll() is not None:
                 raise self._failure(name)
@@ -99,15 +97,14 @@ class Stage:
 
         wait_for(f"{name} to listen on port {port}", listens)
 
-    def run(self, name: str, command: Sequence[object], **env: str) -> Path:
-        """Runs a program to its end, and returns the file that holds what it printed."""
+    def run(self, name: str, command: Sequence[object], **env: str) -> None:
+        """Runs a program to its end."""
         process = self.start(name, command, **env)
         wait_for(f"{name} to finish", lambda: process.poll() is not None)
         if process.returncode:
             raise self._failure(name)
         with self._lock:
             self._running.remove(process)
-        return self._log(name)
 
     def play(self, examples: Sequence[Example]) -> None:
         """Runs the examples side by side, and returns once each one's finding can be read."""
@@ -117,13 +114,15 @@ class Stage:
             list(pool.map(lambda example: self.run(example.name, example.command), examples))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        attributes = self.run("describe_queues", [sys.executable, FOLDER / "describe_queues.py"])
-        self.run("queues_import", [*TRAILBEAM, "queues", "import", attributes])
-        if any(example.missing_branch for example in examples):
-            # Only AWS knows the subscriptions and their filter policies.
-            self.run("sync", [*TRAILBEAM, "sync", "--queues", "shop-*"], AWS_ENDPOINT_URL=self.emulator_url)
+        self.run("sync", [*TRAILBEAM, "sync"], AWS_ENDPOINT_URL=self.emulator_url)
         for example in examples:
             self._await_finding(example)
+
+    def start_live_traffic(self) -> None:
+        self.start("live_traffic", [sys.executable, FOLDER / "live_traffic.py"])
+
+    def keep_syncing(self) -> None:
+        self.start("sync", [*TRAILBEAM, "sync", "--every", "30s"], AWS_ENDPOINT_URL=self.emulator_url)
 
     def message_id(self, example: Example) -> str:
         return self._summary(example)["message_id"]
@@ -172,7 +171,11 @@ def open_stage(port: int = 0, server_flags: Sequence[str] = ()) -> Iterator[Stag
         stage = Stage(folder, port, emulator_port)
         stack.callback(stage.close)
         flags = ["--port", port, "--db", folder / "demo.db", "--stuck-after", STUCK_AFTER_S, *server_flags]
-        stage.serve("the server", [*TRAILBEAM, "serve", "--keep-traces", *flags], port)
+        # This bounds the store, however long the live traffic runs.
+        flags += ["--retain-healthy", f"{LIVE_QUEUE}=6h"]
+        server = stage.start("the server", [*TRAILBEAM, "serve", "--keep-traces", *flags])
         moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", emulator_port]
-        stage.serve("the emulator", moto, emulator_port)
+        emulator = stage.start("the emulator", moto)
+        stage.await_listening("the server", server, port)
+        stage.await_listening("the emulator", emulator, emulator_port)
         yield stage
