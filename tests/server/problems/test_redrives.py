@@ -12,6 +12,7 @@ from tests.support.steps import at, body, delete, receive, send
 from tests.support.stores import listed, listed_ids, put, status, timeline_in
 from trailbeam_server.store.problems import counting
 from trailbeam_server.store.queries import redriven
+from trailbeam_server.store.reports import QueueFilter
 from trailbeam_server.timeline.model.aws_facts import MoveTask
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.response.summary import Summary
@@ -70,6 +71,9 @@ def summaries_at(store, now):
         reports = {each.name: each for each in reader.queues(at(-100), at(now)).queues}
         held = sum(each.messages for each in reports[DLQ.name].dead_letters)
         assert held == sum(each.stuck_reason == "dead_lettered" for each in found.values())
+        totals = reader.queue_totals(QueueFilter(), at(-100), at(now)).stuck_counts.by_reason
+        for reason in ("gone", "dead_lettered"):
+            assert totals.get(reason, 0) == sum(each.stuck_reason == reason for each in found.values())
         assert reports["orders"].lost == len(listed(reader, queue="orders", counted="lost"))
         named = Counter(each.problem_id for each in found.values() if each.problem_id)
         assert named == {each.id: each.messages for each in reader.problems().problems if each.messages}

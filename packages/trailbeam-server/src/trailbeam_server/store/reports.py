@@ -138,6 +138,8 @@ class QueueReport(Figures, kw_only=True):
     settings: QueueSettings
     stuck: int
     stuck_counts: StuckCounts
+    # Those of them that also count for a source queue, by its name and then by reason.
+    stuck_from_sources: dict[str, dict[StuckReason, int]]
     # Publishes to its topics that are probably waiting in it, up to 10,000 each. Null without `queue`.
     waiting_publishes: int | None = None
     oldest: Oldest | None  # the oldest message that is probably still on it

@@ -44,6 +44,7 @@ class QueueRow(NamedTuple):
     traffic: int
     needs_sdk: bool
     stuck: StuckCounts
+    stuck_from_sources: dict[str, dict[StuckReason, int]]
     dead_letters: list[DeadLetters]
 
     def position(self, sort: QueueSort) -> QueuePosition:
@@ -51,6 +52,9 @@ class QueueRow(NamedTuple):
             worst = self.lost, self.failing_consumers, self.needs_attention, self.succeeded_twice
             return position_of(self.place, self.urgency, (*worst, self.redelivered, self.in_sqs or 0))
         return position_of(self.place, 0, (self.traffic,) if sort == "traffic" else ())
+
+    def source(self, name: str) -> Place:
+        return self.place._replace(queue=self.place.queue._replace(name=name))
 
     def is_in(self, subset: QueueSubset | None) -> bool:
         if subset == "less_urgent":
@@ -74,6 +78,7 @@ def row_of(report: QueueReport) -> QueueRow:
         max(report.sent, report.received),
         report.needs_sdk,
         report.stuck_counts,
+        report.stuck_from_sources,
         report.dead_letters,
     )
 
@@ -96,16 +101,16 @@ class Overview:
         rows, places = self._rows, {row.place for row in self._rows}
         by_reason: Counter[StuckReason] = Counter()
         dead_letters: Counter[Place] = Counter()
-        counted_twice = 0
+        counted_twice: Counter[StuckReason] = Counter()
         for row in rows:
             by_reason.update(row.stuck.by_reason)
             for each in row.dead_letters:
-                source = row.place._replace(queue=row.place.queue._replace(name=each.source_queue))
-                dead_letters[source] += each.messages
-                # A probable dead letter is stuck on both its queue and its dead-letter queue.
-                if each.probable and source != row.place and source in places:
-                    counted_twice += each.messages
-        by_reason["dead_lettered"] -= counted_twice
+                dead_letters[row.source(each.source_queue)] += each.messages
+            # A probable dead letter counts for its source and its dead-letter queue, even when gone.
+            for name, counts in row.stuck_from_sources.items():
+                if row.source(name) in places:
+                    counted_twice.update(counts)
+        by_reason.subtract(counted_twice)
         return QueueSums(
             queues=len(rows),
             synced=sum(row.in_sqs is not None for row in rows),
@@ -117,7 +122,7 @@ class Overview:
                 sum(row.stuck.held_overdue for row in rows),
                 all(row.stuck.exact for row in rows),
             ),
-            needs_attention=sum(row.needs_attention for row in rows) - counted_twice,
+            needs_attention=sum(row.needs_attention for row in rows) - counted_twice["dead_lettered"],
             failing_or_overdue=_shares(
                 Counter(
                     {

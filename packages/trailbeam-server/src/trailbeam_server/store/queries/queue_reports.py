@@ -151,6 +151,7 @@ class _Batch:
             settings=facts.settings,
             stuck=stuck.total,
             stuck_counts=stuck,
+            stuck_from_sources=undeleted.stuck_from_sources(queue),
             oldest=oldest,
             wait=percentiles(whole, "wait "),
             handling=percentiles(whole, "handling "),

@@ -13,7 +13,7 @@ from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.rules.conditions import RECEIVED_ON_SOURCE
 from trailbeam_server.timeline.rules.links import fifo_group
-from trailbeam_server.timeline.rules.stuck import Rule
+from trailbeam_server.timeline.rules.stuck import Rule, StuckReason
 
 from ..database import rows_for
 from ..packing import unpack_digest
@@ -131,13 +131,22 @@ class Undeleted:
         counts = [count for each in own for count in each.counts]
         counts += [count for each in on_sources for count in each.counts if count.rule.moved]
         stuck = StuckCounts(exact=all(each.exact and each.group.exact for each in own + on_sources))
-        for _, rule, every, old_enough, _ in counts:
-            if number := every if rule.reason == "dead_lettered" else old_enough:
+        for count in counts:
+            if number := _stuck_in(count):
+                rule = count.rule
                 stuck.total += number
                 stuck.by_reason[rule.reason] = stuck.by_reason.get(rule.reason, 0) + number
                 stuck.held_overdue += number * rule.overdue
         stuck.by_reason = dict(sorted(stuck.by_reason.items()))
         return stuck
+
+    def stuck_from_sources(self, queue: Queue) -> dict[str, dict[StuckReason, int]]:
+        found: defaultdict[str, Counter[StuckReason]] = defaultdict(Counter)
+        for each in self._on_sources[queue]:
+            for count in each.counts:
+                if count.rule.moved and (number := _stuck_in(count)):
+                    found[each.group.queue.name][count.rule.reason] += number
+        return {name: dict(sorted(found[name].items())) for name in sorted(found)}
 
     def oldest(self, queue: Queue) -> Oldest | None:
         if not (self._own[queue] or self._on_sources[queue]):
@@ -209,6 +218,11 @@ class Undeleted:
         held = select(fifo, func.min(messages.c.first_seen), func.min(messages.c.message_id))
         rows = connection.execute(held.where(UNDELETED, or_(*received)).group_by(fifo)).all()
         return [id_ for _, id_ in sorted((since, id_) for group, since, id_ in rows if group in waiting)]
+
+
+def _stuck_in(count: RuleCount) -> int:
+    _, rule, every, old_enough, _ = count
+    return every if rule.reason == "dead_lettered" else old_enough
 
 
 def _with_rule(group: RuleGroup, is_wanted: Callable[[Rule], bool]) -> ColumnElement[bool]:
