@@ -2,6 +2,7 @@ import time
 
 from playwright.sync_api import expect
 
+from tests.support.aws import synced
 from tests.support.browser import DESK, PHONE, loaded, overflow, violations, visit
 from tests.support.problems import message, with_dlq
 from tests.support.steps import T0, delete, handle_hash, send
@@ -105,6 +106,19 @@ def test_home_leads_to_lost_work_and_a_stopped_consumer_and_the_list_filters_the
     expect(causes).to_have_text(["ValueError"])
     visit(page, "/problems?service_version=1.O")
     expect(page.locator(".state h2")).to_have_text("Nothing is recorded for these filters")
+
+
+def test_a_command_in_a_next_step_is_code_and_a_users_backticks_stay_text(page, store, url):
+    put(store, *message("m", EARLIER, "ValueError", where="jobs:`<b>run`:4"))
+    synced(store, EARLIER, "pay-dlq", depth=3, dead_letter_sources=("pay",))
+    advice = page.locator(".next-step p").first
+    page.goto(f"{url}/problems")
+    page.get_by_role("link", name="Dead letters in pay-dlq").click()
+    expect(advice).to_have_text("Run trailbeam sync --every 60s, to keep the count current.")
+    expect(advice.locator("code")).to_have_text("trailbeam sync --every 60s")
+    page.go_back()
+    page.get_by_role("link", name="ValueError").click()
+    expect(advice).to_contain_text("It was last raised at jobs:`<b>run`:4.")
 
 
 def test_only_a_triage_token_can_ignore_a_problem_and_home_still_mentions_it(page, store, url):

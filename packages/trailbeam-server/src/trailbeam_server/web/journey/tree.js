@@ -5,7 +5,8 @@ import { h, joined, link } from "../parts/dom.js";
 import { count, number } from "../parts/format.js";
 import { icon } from "../parts/icons.js";
 import { displayBadge } from "../parts/layout.js";
-import { time, withTimes } from "../parts/time.js";
+import { sentence } from "../parts/sentences.js";
+import { time } from "../parts/time.js";
 import { problemUrl } from "../problems/links.js";
 import { queueUrl } from "../queues/links.js";
 import { branchesOf, folded } from "./branches.js";
@@ -86,7 +87,7 @@ function nodeCard(node, parent, after, marked) {
       marked && h("span.badge.searched-mark", "You searched for this"),
     ),
     h("span.stop-time.quiet", node.time && time(node.time)),
-    reason && !isCalm && h("p.stop-reason", withTimes(reason)),
+    reason && !isCalm && h("p.stop-reason", sentence(reason)),
     node.filter_policy && policy(node, parent),
     h(
       "p.stop-facts",

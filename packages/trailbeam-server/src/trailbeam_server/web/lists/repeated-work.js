@@ -10,7 +10,8 @@ import { icon } from "../parts/icons.js";
 import { live } from "../parts/live.js";
 import { paged } from "../parts/pager.js";
 import { table } from "../parts/table.js";
-import { time, withTimes } from "../parts/time.js";
+import { sentence } from "../parts/sentences.js";
+import { time } from "../parts/time.js";
 import { queueUrl } from "../queues/links.js";
 import { placeIfShared } from "../queues/namesakes.js";
 import { hrefWith } from "../router.js";
@@ -75,7 +76,7 @@ function draw({ by, tag_keys: keys, answer, values, caveats, match, next_cursor:
       keys.length > 0 && h("nav.chips.tag-choice", { "aria-label": "Tag" }, h("span.quiet", "Tag"), choices),
       caveatNotes(caveats),
       looserNote(match),
-      h("p.callout.plain", icon("info"), h("span", withTimes(answer ?? ""))),
+      h("p.callout.plain", icon("info"), h("span", sentence(answer ?? ""))),
       paged("value", values.length, next, () => valueTable(values), null),
     ]
   );

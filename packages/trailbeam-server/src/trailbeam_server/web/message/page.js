@@ -11,7 +11,8 @@ import { live } from "../parts/live.js";
 import { copy, download } from "../parts/share.js";
 import { whichTeam } from "../parts/placeholders.js";
 import { table } from "../parts/table.js";
-import { withTimes, time } from "../parts/time.js";
+import { sentence } from "../parts/sentences.js";
+import { time } from "../parts/time.js";
 import { capitalized, count, number } from "../parts/format.js";
 import { problemUrl } from "../problems/links.js";
 import { currentParams, href, replaceParams } from "../router.js";
@@ -168,9 +169,9 @@ function head(timeline, rows) {
  */
 function linked(text, ids, team) {
   const named = ids.filter((id) => text.includes(id)).map((id) => id.replace(/[^\w]/g, "\\$&"));
-  if (!named.length) return withTimes(text);
+  if (!named.length) return sentence(text);
   const parts = text.split(new RegExp(`(?<![\\w-])(${named.join("|")})(?![\\w-])`));
-  return parts.map((part, index) => (index % 2 ? messageLink(part, team) : withTimes(part)));
+  return parts.map((part, index) => (index % 2 ? messageLink(part, team) : sentence(part)));
 }
 
 /**
@@ -259,7 +260,7 @@ function notices(timeline) {
           h(
             "span",
             { "data-ages": true },
-            withTimes(message),
+            sentence(message),
             code === "records_lost" && [
               " ",
               link(href("/records", { from: timeline.first_seen }), "See lost records"),

@@ -4,7 +4,7 @@ import { server } from "../api.js";
 import { h, link } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { state } from "../parts/placeholders.js";
-import { withTimes } from "../parts/time.js";
+import { sentence } from "../parts/sentences.js";
 import { hrefWith, currentParams, href } from "../router.js";
 
 /** @import {Match} from "#api" */
@@ -51,7 +51,7 @@ function nothing(title, searched, advice) {
       team &&
         server.teams.length > 1 &&
         h("li", `Only the team ${team} was searched. `, link(hrefWith({ team: null }), "Try all teams"), "."),
-      advice.map((each) => h("li", typeof each === "string" ? withTimes(each) : each)),
+      advice.map((each) => h("li", typeof each === "string" ? sentence(each) : each)),
       h(
         "li",
         "See ",

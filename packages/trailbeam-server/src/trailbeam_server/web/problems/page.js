@@ -14,7 +14,8 @@ import { rate, releaseName, shareBar } from "../parts/rates.js";
 import { copy } from "../parts/share.js";
 import { traceHref } from "../parts/spans.js";
 import { table } from "../parts/table.js";
-import { secondsBetween, time, withTimes } from "../parts/time.js";
+import { sentence } from "../parts/sentences.js";
+import { secondsBetween, time } from "../parts/time.js";
 import { placeOf, queueUrl } from "../queues/links.js";
 import { href } from "../router.js";
 import { ignoreButtons } from "./ignore.js";
@@ -91,7 +92,7 @@ function head(problem, signal) {
       ),
     ),
     h("h1.answer.problem-title", problemTitle(problem)),
-    h("p.quiet", { "data-ages": true }, withTimes(display.reason)),
+    h("p.quiet", { "data-ages": true }, sentence(display.reason)),
     h(
       "div.message-facts",
       h("span", "Queue ", queueLinks(problem)),
@@ -111,7 +112,7 @@ function nextStep({ next_step: advice, error_location: location, failed_call_tre
   const treeUrl = tree && traceHref(tree.trace_id, team, { step: tree.path, message: tree.message_id });
   return h(
     "section.card.next-step",
-    h("div", h("h2", "Next step"), h("p", withTimes(advice))),
+    h("div", h("h2", "Next step"), h("p", sentence(advice))),
     (location || treeUrl) &&
       h(
         "div",

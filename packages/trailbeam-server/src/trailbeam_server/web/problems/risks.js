@@ -3,6 +3,7 @@
 import { h, link } from "../parts/dom.js";
 import { count } from "../parts/format.js";
 import { section } from "../parts/layout.js";
+import { sentence } from "../parts/sentences.js";
 import { table } from "../parts/table.js";
 import { href } from "../router.js";
 import { problemUrl, whereLine } from "./links.js";
@@ -55,7 +56,7 @@ export function riskSection(risks, aside, counts = {}) {
             width: "36%",
             kind: "wide",
             onPhone: "evident",
-            cell: (risk) => risk.next_step,
+            cell: (risk) => sentence(risk.next_step),
           },
         ],
         risks,

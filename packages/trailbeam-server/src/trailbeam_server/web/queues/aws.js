@@ -5,6 +5,7 @@ import { h } from "../parts/dom.js";
 import { number } from "../parts/format.js";
 import { icon } from "../parts/icons.js";
 import { section } from "../parts/layout.js";
+import { sentence } from "../parts/sentences.js";
 import { time } from "../parts/time.js";
 
 /** @import {Column} from "../parts/table.js" */
@@ -75,14 +76,9 @@ export function awsSection({ aws, display }) {
             ),
           ),
         ),
-      display.aws_notes.map((note) => h("p.callout.warn", icon("alert"), h("span", withCode(note)))),
+      display.aws_notes.map((note) => h("p.callout.warn", icon("alert"), h("span", sentence(note)))),
     ),
   );
-}
-
-/** Returns a sentence with its parts between backticks as code. @param {string} text */
-function withCode(text) {
-  return text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
 /** Says what a queue's page lacks while nothing is recorded on it. @param {QueueReport} queue */

@@ -5,6 +5,7 @@ import { caveatNotes, gapsLink } from "../parts/caveats.js";
 import { h, link } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { displayBadge, section, TONE_ICONS } from "../parts/layout.js";
+import { sentence } from "../parts/sentences.js";
 import { byKind, riskSection } from "../problems/risks.js";
 import { inexactNote, problemTable } from "../problems/table.js";
 import { href } from "../router.js";
@@ -46,7 +47,7 @@ export function healthAndProblems(queue, caveats, list) {
       h(
         "span",
         { "data-ages": true },
-        queue.health_reason,
+        sentence(queue.health_reason),
         reasonIsCaveat && [" ", gapsLink(caveats, scope)],
       ),
     ),

@@ -12,6 +12,7 @@ import { state } from "../parts/placeholders.js";
 import { table } from "../parts/table.js";
 import { age, time } from "../parts/time.js";
 import { count, duration, number } from "../parts/format.js";
+import { sentence } from "../parts/sentences.js";
 import { inexactNote } from "../problems/table.js";
 import { href } from "../router.js";
 import { AWS_COLUMNS, AWS_TOTAL_COLUMN } from "./aws.js";
@@ -144,7 +145,7 @@ export function queueTable(queues, report, range, exact) {
   const nameAndHealth = (queue) => [
     queueName(queue, report.queues, range, healthBadge(queue, report.caveats.length > 0 || !exact)),
     (queue.aws_only ? queue.health === "trouble" : queue.health !== "ok" || hasFailures(queue)) &&
-      h("div.under", { title: queue.health_reason, "data-ages": true }, queue.health_reason),
+      h("div.under", { title: queue.health_reason, "data-ages": true }, sentence(queue.health_reason)),
   ];
   /** @type {Column<QueueReport>[]} */
   const recorded = [
