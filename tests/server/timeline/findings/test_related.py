@@ -43,3 +43,11 @@ def test_a_common_tag_is_bounded_and_does_not_crowd_out_a_rare_one():
     }
     related = timeline_for(send(0, tags=(account, order)), others=others).related
     assert (len(related), related[0].message_id) == (20, "redriven")
+
+
+def test_another_order_from_the_same_country_is_not_related():
+    country, order = ("country", "DE"), ("order_id", "o-1")
+    others = {f"n-{n}": [send(n, tags=(country, ("order_id", f"x-{n}")))] for n in range(30)}
+    others["its email"] = [send(1, tags=(country, ("event", "paid"), order))]
+    timeline = timeline_for(send(0, tags=(country, ("event", "placed"), order)), others=others)
+    assert reasons(timeline) == [("its email", "shares_tag", "possible")]

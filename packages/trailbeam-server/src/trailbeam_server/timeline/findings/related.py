@@ -37,7 +37,8 @@ class Related(Struct, frozen=True):
 def tag_sharers(history: OrderedHistory) -> list[tuple[str, Digest, list[tuple[str, str]]]]:
     """Returns other messages, each with the tags that it shares with this one.
 
-    Rare tags come first, so that the messages of a tenant cannot crowd out those of an order.
+    Rare tags come first, so that the messages of a tenant cannot crowd out those of an order. Another
+    order of the same tenant is left out: it shares only common tags, and differs in a rare one.
     """
     lookup, tags = history.context.lookup, history.digest.tags
     values = list(
@@ -48,10 +49,19 @@ def tag_sharers(history: OrderedHistory) -> list[tuple[str, Digest, list[tuple[s
         id_ for linked in sorted(found, key=len) for _, id_ in linked if id_ != history.message_id
     )
     digests = lookup.digests(list(ids)) if ids else {}
+    rare_values = {
+        value for value, linked in zip(values, found, strict=False) if len(linked) <= MAX_PER_REASON
+    }
+    rare = {tag for tag in tags if tag[1] in rare_values}
+
+    def is_other_work(other: Digest) -> bool:
+        differing = {key for key, _ in other.tags} - {key for key, _ in other.tags & tags}
+        return not (other.tags & rare) and any(key in differing for key, _ in rare)
+
     return [
         (id_, digests[id_], sorted(shared))
         for id_ in ids
-        if id_ in digests and (shared := digests[id_].tags & tags)
+        if id_ in digests and (shared := digests[id_].tags & tags) and not is_other_work(digests[id_])
     ]
 
 
