@@ -117,7 +117,7 @@ node_modules/.package-lock.json: package-lock.json | tools
 	npm ci --no-audit --no-fund --silent
 
 screenshot: env
-	$(BIN)/python -m tests.server.web.screenshot docs/screen.png
+	$(BIN)/python -m tests.server.web.screenshot docs
 
 test: node_modules/.package-lock.json env node-env side-envs
 	cd $(NODE_SDK) && npm test --silent

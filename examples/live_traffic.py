@@ -22,7 +22,7 @@ def work(queue):
 
 
 if __name__ == "__main__":
-    queue = sandbox.create_queue("live-orders", sandbox.create_queue("live-orders-dlq"))
+    queue = sandbox.create_queue("live-orders")
     sqs = sandbox.sqs()
     worker = sandbox.start("fulfilment@3.2.0", work, queue)
     try:

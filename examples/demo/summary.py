@@ -27,6 +27,7 @@ def about_the_day(stage: Stage, shop: Shop) -> str:
         f"A generated day of {shop.orders:,} orders is loaded. All that is named {LABEL}-* is made up.\n"
     ]
     lines += [f"  {text}\n    {stage.url}/problems/{ids[queue.name, kind]}" for text, queue, kind in stories]
+    lines.append(f"  The day in charts\n    {stage.url}/queues/{shop.payments.name}?from=24h")
     return "\n".join(lines)
 
 

@@ -5,25 +5,31 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 
-from examples.demo import EXAMPLES
+from examples.demo import EXAMPLES, history
+from examples.demo.stage import LIVE_QUEUE
+from tests.examples.day import check_the_day
+from tests.examples.shop import check_the_shop
 from tests.support.processes import eventually, listens
+from tests.support.traces import ask
+from trailbeam_server.timeline.model.times import iso
 
 ROOT = Path(__file__).parents[2]
 DEMO = [sys.executable, "-m", "examples.demo", "--port"]
-NOT_STORIES = {"sandbox.py", "lambda_poller.py", "describe_queues.py"}
+NOT_STORIES = {"sandbox.py", "lambda_poller.py", "live_traffic.py"}
 NEEDS_NODE = {"node_consumer.py"}
 
 
 def demo(tmp_path):
     """Runs the demo with user settings that would break it if it did not ignore them."""
     theirs = {"AWS_PROFILE": "production", "TRAILBEAM_DISABLED": "1", "TRAILBEAM_TOKEN": "theirs"}
-    env = os.environ | theirs | {"TMPDIR": str(tmp_path), "COLUMNS": "80"}
+    env = os.environ | theirs | {"TMPDIR": str(tmp_path)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([*DEMO, "0"], cwd=ROOT, env=env, **pipes)
 
@@ -35,60 +41,90 @@ def is_alive(process):
         return False
 
 
-def first_call_tree(url, order_id):
+def printed_until(process, words):
+    printed = ""
+    while words not in printed and (line := process.stdout.readline()):
+        printed += line
+        assert not line.startswith("demo:"), printed
+    assert words in printed, printed
+    return printed
+
+
+def first_call_tree(api, order_id):
     """Returns the steps of the order's first delivery with their values, by function name."""
-    with httpx.Client(base_url=url, timeout=60) as api:
-        [message] = api.get("/api/messages", params={"tag_value": order_id}).json()["messages"]
-        [tree] = api.get(f"/api/messages/{message['message_id']}").json()["delivery_details"][0]["call_trees"]
-        trace = f"/api/traces/{tree['trace_id']}"
-        return {
-            step["name"].removeprefix("__main__."): step
-            | api.get(f"{trace}/values", params={"path": step["path"]}).json()
-            for step in api.get(f"{trace}/steps").json()["steps"]
-        }
+    [message] = ask(api, "messages", tag_value=order_id)["messages"]
+    [tree] = ask(api, f"messages/{message['message_id']}")["delivery_details"][0]["call_trees"]
+    trace = f"traces/{tree['trace_id']}"
+    return {
+        step["name"].removeprefix("__main__."): step | ask(api, f"{trace}/values", path=step["path"])
+        for step in ask(api, f"{trace}/steps")["steps"]
+    }
 
 
-def test_the_demo_shows_each_finding_serves_and_leaves_nothing_behind(tmp_path):
-    with demo(tmp_path) as process:
-        try:
-            printed = ""
-            while "Ctrl-C" not in printed and (line := process.stdout.readline()):
-                printed += line
-            assert "Ctrl-C" in printed, printed
-            url = re.search(r"serving at (\S+)", printed)[1]
-            assert httpx.get(f"{url}/api/health").json()["ingest"]["rejected"] == 0
-            children = psutil.Process(process.pid).children(recursive=True)
-            poisoned, killed = first_call_tree(url, "o-1063"), first_call_tree(url, "o-1116")
-        finally:
-            process.send_signal(signal.SIGINT)
-        assert (process.stdout.read(), process.wait()) == ("", 0)
-    _, *sections = re.split(r"^.*: examples/(\S+) .*$", printed, flags=re.MULTILINE)
-    shown = dict(zip(sections[::2], sections[1::2], strict=True))
+def check_the_examples(api):
     for example in EXAMPLES:
-        timeline = shown[example.script]
-        codes = re.findall(r"^(?:PROVEN|POSSIBLE) .*\((\w+)\)$", timeline, re.MULTILINE)
-        assert f"order_id={example.order_id}" in timeline
-        assert example.finding in codes if example.finding else codes == [], timeline
-    assert "No copy on shop-shipping: Probably filtered out" in shown["run_shop.py"]
-    lookup = poisoned["find_address"]
+        messages = ask(api, "messages", tag_value=example.order_id)["messages"]
+        codes = [code for message in messages for code in message["finding_codes"]]
+        assert messages, example.name
+        assert example.finding in codes if example.finding else codes == [], (example.name, codes)
+    lookup = first_call_tree(api, "o-1063")["find_address"]
     assert lookup["attempt_grouping"] == "observed_retry"
     assert [attempt["error_class"] for attempt in lookup["attempts"]] == ["KeyError", "KeyError"]
     assert [json.loads(value["value"]) for value in lookup["values"] if value["slot"] == "input"] == [
         {"order_id": "o-1063", "api_key": "[redacted]"}
     ] * 2
-    assert {name: step["attempts"][0]["status"] for name, step in killed.items()} == {
+    assert {name: step["attempts"][0]["status"] for name, step in first_call_tree(api, "o-1116").items()} == {
         "handling fraud-checks": "in_flight",
         "score_order": "in_flight",
         "load_history": "ok",
         "run_model": "in_flight",
     }
-    assert len(children) >= 2
+
+
+def check_that_it_stays_live(api, since):
+    def live_queue():
+        [queue] = ask(api, "queues", queue=LIVE_QUEUE)["queues"]
+        return queue
+
+    before = live_queue()
+    eventually(lambda: live_queue()["deleted"] > before["deleted"])
+    eventually(lambda: live_queue()["aws"]["as_of"] > since)
+    health = ask(api, "health")
+    assert (health["ingest"]["rejected"], health["losses"]) == (0, [])
+
+
+def test_the_demo_shows_its_day_and_each_example_and_leaves_nothing_behind(tmp_path):
+    """This is one long test, so that parallel pytest workers do not each start a demo."""
+    with demo(tmp_path) as process:
+        try:
+            summary = printed_until(process, "Ctrl-C")
+            printed = summary + printed_until(process, "traces list")
+            played = iso(time.time_ns())
+            url = re.search(r"serving at (\S+)", summary)[1]
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as api:
+                check_the_day(api, summary)
+                check_the_examples(api)
+                check_the_shop(api)
+                check_that_it_stays_live(api, played)
+            children = psutil.Process(process.pid).children(recursive=True)
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.stdout.read(), process.wait()) == ("", 0)
+    assert len(printed.splitlines()) <= 35
+    assert len(children) >= 5
     assert not any(map(is_alive, children))
     assert not listens(httpx.URL(url).port)
     assert list(tmp_path.iterdir()) == []
 
 
-def test_stopping_the_demo_during_its_examples_ends_their_workers_too(tmp_path):
+def test_the_day_is_the_same_each_time_and_ends_in_the_past():
+    now = 1_800_000_000 * 10**9
+    one, other = history.generate(now).world, history.generate(now).world
+    assert one.records == other.records
+    assert now - 60 * 10**9 < one.now < now
+
+
+def test_stopping_the_demo_while_it_starts_ends_its_programs_workers_too(tmp_path):
     with demo(tmp_path) as process:
         try:
             parent = psutil.Process(process.pid)

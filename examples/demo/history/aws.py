@@ -20,6 +20,9 @@ REGION, ACCOUNT = "us-east-1", "000000000000"
 DAY_S = 86_400
 MAX_RECEIVE_COUNT = 3
 CALL_S = 0.012
+LONG_POLL_S = 20
+# An SDK reports every 30 s, which would be most of the day's records.
+POLL_REPORT_S = 600
 
 Fields = dict[str, Any]
 
@@ -116,6 +119,23 @@ class Queue:
         self.move_tasks += (MoveTask("COMPLETED", started, len(copies), len(copies)),)
         return copies
 
+    def poll(self, process: Process, hours: float) -> Activity:
+        """Reports a consumer's polls. With no `consumer_state`, the reports promise no further one."""
+        for _ in range(round(hours * 3600 / POLL_REPORT_S)):
+            report = {
+                "trailbeam.schema_version": 3,
+                "trailbeam.kind": "polls",
+                "messaging.client.id": process.client_id,
+                "messaging.destination.name": self.name,
+                "cloud.region": REGION,
+                "cloud.account.id": ACCOUNT,
+            }
+            with self.world.span(process, "polls", "internal", None, report, "trailbeam.status"):
+                yield POLL_REPORT_S
+                empty = max(0, POLL_REPORT_S // LONG_POLL_S - process.receives // 2)
+                report |= {"trailbeam.polls": empty + process.receives, "trailbeam.empty_polls": empty}
+                process.receives = 0
+
     def reading(self) -> Reading:
         in_flight = sum(message.receive_count > 0 for message in self.messages.values() if self.consumer)
         depth = Depth(len(self.messages) - in_flight, in_flight)
@@ -151,6 +171,7 @@ class Delivery:
 
     def receive(self, process: Process) -> Activity:
         call = yield from _call(self._world, process, None, self._take)
+        process.receives += 1
         self._record("receive", **call, expects_outcome=True)
 
     def invoke(self, function: Process, timeout_s: int) -> Generator[float, None, Fields]:
@@ -184,7 +205,6 @@ class Delivery:
             "sent_timestamp_ms": message.sent // MILLISECOND,
             "first_receive_timestamp_ms": message.first_received // MILLISECOND,
             "tags": message.order.tags,
-            # An envelope makes each copy's body differ from what was published.
             **(message.envelope or {"body_fingerprint": message.order.fingerprint}),
         }
 
@@ -200,7 +220,9 @@ class Topic:
         for queue in subscribers:
             queue.subscriptions += (Subscription(self._arn),)
 
-    def publish(self, process: Process, order: Order, parent: Span) -> Activity:
+    def publish(self, process: Process, handled: Message, parent: Span) -> Activity:
+        order = handled.order
+
         def fan_out() -> Fields:
             message_id = self._world.new_id()
             for queue in self._subscribers:
@@ -208,4 +230,6 @@ class Topic:
             return {"message_id": message_id}
 
         call = yield from _call(self._world, process, parent, fan_out)
-        self._world.records.append(Publish("aws.sns", self.name, tags=order.tags, **call))
+        self._world.records.append(
+            Publish("aws.sns", self.name, tags=order.tags, parent_message_id=handled.id, **call)
+        )

@@ -39,8 +39,9 @@ class Shop:
 
         self._web, self._stock = Process(world, "web", "8.2.0"), Process(world, "stock", "3.0.4")
         self._mailer = Process(world, "mailer", "1.6.0")
-        self._packers = itertools.cycle([Process(world, "warehouse", "5.1.0") for _ in range(5)])
-        self._billers = {each: [Process(world, "billing", each) for _ in range(2)] for each in NO_TAX_RATE}
+        packers = [Process(world, "packer", "5.1.0") for _ in range(4)]
+        self._packers = itertools.cycle(packers)
+        self._biller: Process
 
         def with_dlq(name: str, dlq_days: int = 14, **settings: object) -> Queue:
             dlq = Queue(world, f"{name}-dlq", retention_s=dlq_days * DAY_S)
@@ -52,8 +53,9 @@ class Shop:
         self.payments = with_dlq("payments", dlq_days=4, consumer=self._bill, retention_s=7 * DAY_S)
         self.emails = with_dlq("emails", consumer=self._mail, visibility_timeout_s=60, mappings=(mapping,))
         self.packing = with_dlq("packing", consumer=self._pack)
-        self._placed = Topic(world, "order-placed", self.emails, self.packing)
-        for activity in (self._customers(), self._redrive(), self._sync()):
+        self._paid = Topic(world, "order-paid", self.emails, self.packing)
+        polling = [self.packing.poll(packer, 24) for packer in packers]
+        for activity in (self._releases(), self._customers(), self._redrive(), self._sync(), *polling):
             world.begin(activity)
 
     def read_queues(self) -> list[Reading]:
@@ -64,6 +66,11 @@ class Shop:
         while self.world.hour < 23.5:
             self.readings += self.read_queues()
             yield 1800
+
+    def _releases(self) -> Activity:
+        for version, until in (GOOD_VERSION, BAD_RELEASE), (BAD_VERSION, FIX), (FIXED_VERSION, 24):
+            self._biller = Process(self.world, "billing", version)
+            yield from self.payments.poll(self._biller, until - self.world.hour)
 
     def _redrive(self) -> Activity:
         yield REDRIVE * 3600 + 60
@@ -93,12 +100,9 @@ class Shop:
             yield from self._query(web, request, "INSERT INTO orders VALUES ($1, $2, $3)", 0.004)
             with self._messaging(web, "send", self.payments, request) as sending:
                 yield from self.payments.send(web, order, sending)
-            yield from self._placed.publish(web, order, request)
 
     def _bill(self, delivery: Delivery) -> Activity:
-        world, order = self.world, delivery.message.order
-        version = GOOD_VERSION if world.hour < BAD_RELEASE else BAD_VERSION
-        biller = world.rng.choice(self._billers[version if world.hour < FIX else FIXED_VERSION])
+        biller, order = self._biller, delivery.message.order
         error = "KeyError" if order.country in NO_TAX_RATE[biller.version] else None
         yield from delivery.receive(biller)
         with self._messaging(biller, "process", self.payments, None) as work:
@@ -109,6 +113,7 @@ class Shop:
                 delivery.report(biller, "error", work.start, work, **where)
                 return
             yield from self._query(biller, work, "UPDATE orders SET paid = true WHERE id = $1", 0.15)
+            yield from self._paid.publish(biller, delivery.message, work)
             delivery.report(biller, "success", work.start, work)
             yield from delivery.delete(biller, work)
 

@@ -29,8 +29,9 @@ def labelled(name: str) -> str:
 class Process:
     def __init__(self, world: "World", service: str, version: str) -> None:
         self.service, self.version = labelled(service), version
-        self.client_id, self.scope = f"{self.service}-{world.rng.randbytes(3).hex()}", world.new_id()
+        self.client_id, self.scope = f"host-{world.rng.randbytes(3).hex()}", world.new_id()
         self.ticks = itertools.count(1)
+        self.receives = 0  # since it last reported its polls
 
 
 class Span(NamedTuple):

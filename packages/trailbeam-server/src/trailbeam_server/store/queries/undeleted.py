@@ -141,6 +141,8 @@ class Undeleted:
         return stuck
 
     def stuck_from_sources(self, queue: Queue) -> dict[str, dict[StuckReason, int]]:
+        if not self._on_sources.get(queue):
+            return {}
         found: defaultdict[str, Counter[StuckReason]] = defaultdict(Counter)
         for each in self._on_sources[queue]:
             for count in each.counts:

@@ -1,22 +1,13 @@
+"""Checks what the demo shows of run_shop.py."""
+
 import json
 
-import pytest
-
-from examples.demo import EXAMPLES, open_stage
 from tests.support.traces import ask
 
 SUBSCRIBED = "shop-receipts", "shop-shipping"
 
 
-@pytest.fixture
-def api():
-    with open_stage() as stage:
-        stage.play([example for example in EXAMPLES if example.name == "run_shop"])
-        yield stage.api
-
-
-def test_the_shop_fills_every_page_and_its_slow_request_leads_to_the_failed_query(api):
-    """This is one long test, so that parallel pytest workers do not each start a shop."""
+def check_the_shop(api):
     walk_from_the_slow_request_to_the_failed_query_and_back(api)
     look_at_each_page(api)
     find_the_branch_that_a_filter_policy_dropped(api)
@@ -66,14 +57,16 @@ def walk_from_the_slow_request_to_the_failed_query_and_back(api):
 
 
 def look_at_each_page(api):
-    assert api.get("/api/health").json()["ingest"]["rejected"] == 0
     operations = {row["operation"]: row for row in ask(api, "traces/operations")["operations"]}
     assert (operations["POST /orders"]["trace_count"], operations["POST /orders"]["error_count"]) == (20, 2)
     for view in ("databases", "http", "queues"):
-        rows = ask(api, f"insights/{view}")["rows"]
+        rows = [
+            row for row in ask(api, f"insights/{view}")["rows"] if row["service_name"].startswith("shop-")
+        ]
         assert len(rows) >= 3, view
         assert any(row["error_count"] for row in rows), view
-    assert {(call["source"], call["target"]) for call in ask(api, "service-map")["calls"]} == {
+    calls = {(call["source"], call["target"]) for call in ask(api, "service-map")["calls"]}
+    assert {call for call in calls if any(":shop-" in node for node in call)} == {
         ("service:shop-api", "service:shop-payments"),
         ("service:shop-api", "queue:aws_sqs:shop-orders"),
         ("queue:aws_sqs:shop-orders", "service:shop-worker"),
