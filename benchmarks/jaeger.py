@@ -6,6 +6,7 @@ Jaeger runs twice: syncing before it acknowledges, as Trailbeam does, and with i
 import argparse
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -65,7 +66,8 @@ def jaeger(folder: Path, durable: bool) -> Iterator[Contender]:
     }
     env = os.environ | {name: str(value) for name, value in settings.items()}
     command = [PROGRAM, "--config", Path(__file__).with_suffix(".yaml")]
-    with running(command, ports["INGEST_PORT"], env=env) as process:
+    # Badger logs its levels there, whatever the log level.
+    with running(command, ports["INGEST_PORT"], env=env, stderr=subprocess.DEVNULL) as process:
         yield Contender(folder, *(Server(ports[name], process.pid) for name in ("INGEST_PORT", "QUERY_PORT")))
 
 
@@ -84,12 +86,12 @@ def time_finding(ours: Contender, peers: list[Contender], traffic: Traffic) -> N
         began = time.perf_counter()
         events = ours.query.json(f"/api/messages/{message_id}")["events"]
         ours.find_s.append(time.perf_counter() - began)
-        services = {event["service_name"] for event in events}
+        services = {(event.get("producer") or event["consumer"])["service_name"] for event in events}
         for peer in peers:
             began = time.perf_counter()
             found = find_in_jaeger(peer.query, message_id, services, traffic.start - 10**9)
             peer.find_s.append(time.perf_counter() - began)
-            if found != {event["span_id"] for event in events}:
+            if found != {event["span"]["span_id"] for event in events}:
                 raise RuntimeError(f"Jaeger and Trailbeam found different spans of {message_id}")
 
 
