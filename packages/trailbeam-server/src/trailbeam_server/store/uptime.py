@@ -21,11 +21,12 @@ MAX_RUNS = 200
 
 log = logging.getLogger(__name__)
 
-_RUNS = select(uptime.c.started, uptime.c.until).order_by(uptime.c.until.desc())
+_RUNS = select(uptime.c.started, uptime.c.until).order_by(uptime.c.until.desc()).limit(bindparam("limit"))
 _OF_TEAMS = (
     select(team_outages.c.started, team_outages.c.until)
     .where(team_outages.c.team.in_(bindparam("teams", expanding=True)))
     .order_by(team_outages.c.started.desc())
+    .limit(bindparam("limit"))
 )
 
 
@@ -113,12 +114,12 @@ def outages(
 
     After a crash the start is up to 5 s early.
     """
-    gaps, covered = [], None
-    for started, until in sorted(connection.execute(_RUNS.limit(max_runs)).all()):
+    gaps, covered, limit = [], None, {"limit": max_runs or 2**31 - 1}
+    for started, until in sorted(connection.execute(_RUNS, limit).all()):
         if covered is not None and started > covered:
             gaps.append((covered, started))
         covered = max(until, covered or 0)
     if covered is not None and now - covered > 6 * BEAT_S * SECOND:
         gaps.append((covered, now))
-    of_teams = connection.execute(_OF_TEAMS.limit(max_runs), {"teams": list(teams)}) if teams else ()
+    of_teams = connection.execute(_OF_TEAMS, {"teams": list(teams), **limit}) if teams else ()
     return sorted({*gaps, *((start, end) for start, end in of_teams)})
