@@ -1,7 +1,8 @@
 """10,000 queues against 1,000. Run with `python -m benchmarks.queues [QUEUES]`, on Linux.
 
 Each queue has one message and a service of its own. Half of the messages are never received, and
-`trailbeam sync` has read half of the queues. Both servers run under the memory cap of `limits.py`.
+`trailbeam sync` has read half of the queues. Then one queue has 20,000 services against 2,000.
+Each server runs under the memory cap of `limits.py`.
 """
 
 import random
@@ -29,6 +30,8 @@ PAGES = {
     "the totals of all queues": "/api/queue-totals?from=24h",
     "one queue": "/api/queues?queue=reply-00007",
     "problems": "/api/problems",
+}
+LISTS = {
     "messages": "/api/messages",
     "messages of a queue": "/api/messages?queue=reply-00007",
     "messages of a service": "/api/messages?service_name=caller-7",
@@ -69,9 +72,17 @@ def fill(server: Server, queues: int) -> None:
             api.post("/v1/sync", json=msgspec.to_builtins(SyncReport(readings))).raise_for_status()
 
 
-def compare_pages(verdicts: Verdicts, small: Server, large: Server) -> None:
+def fill_one_queue(server: Server, services: int) -> None:
+    rng, start, requests = random.Random(services), time.time_ns() - 1_200_000 * MS, []
+    for number in range(services):
+        caller, id_ = Process(rng, f"caller-{number}"), attribute("messaging.message.id", f"m-{number}")
+        requests.append(caller.request(caller.call("send", name_of(7), start + number * MS, [id_])))
+    server.ingest([b"".join(requests[at : at + BATCH]) for at in range(0, services, BATCH)], senders=1)
+
+
+def compare_pages(verdicts: Verdicts, small: Server, large: Server, pages: dict[str, str]) -> None:
     """The first read is given apart, since it may rank every queue or count every problem for later ones."""
-    for name, path in PAGES.items():
+    for name, path in pages.items():
         times = [(seconds(small.get, path), seconds(large.get, path)) for _ in range(ROUNDS + 1)]
         few, many = (median(each) for each in zip(*times[1:], strict=True))
         detail = f"{many * 1000:.0f} against {few * 1000:.0f} ms; the first took {times[0][1] * 1000:.0f} ms"
@@ -111,9 +122,19 @@ def main(queues: int = 10_000) -> bool:
     with capped_server(verdicts) as small, capped_server(verdicts) as large:
         fill(small.server, queues // 10)
         fill(large.server, queues)
-        compare_pages(verdicts, small.server, large.server)
+        compare_pages(verdicts, small.server, large.server, PAGES | LISTS)
         compare_scrapes(verdicts, small.server, large.server, queues)
         read_everything(large, queues)
+    print(f"{2 * queues:,} services on one queue against {queues // 5:,}", flush=True)
+    with capped_server(verdicts) as small, capped_server(verdicts) as large:
+        fill_one_queue(small.server, queues // 5)
+        fill_one_queue(large.server, 2 * queues)
+        compare_pages(verdicts, small.server, large.server, LISTS)
+        few, many = (
+            min(seconds(each.server.get, "/api/queues") for _ in range(3)) for each in (small, large)
+        )
+        verdicts.at_most("its report, for each service", many / few / 10, 2, f"{many * 1000:.0f} ms")
+        verdicts.at_most("peak memory, MB", large.server.peak_mb(), MAX_PEAK_MB)
     return bool(verdicts.missed)
 
 

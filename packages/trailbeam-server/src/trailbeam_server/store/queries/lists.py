@@ -166,7 +166,7 @@ def _parts(snapshot: Snapshot, query: MessageQuery, matcher: Matcher) -> list[_P
     near = _keys_by_name(snapshot, query)
 
     def passing(name: object, test: Callable[[FilterKey], bool]) -> Mapping[int, FilterKey]:
-        if near is None:
+        if near is None or len(near) > many_keys.MAX_KEYS_AT_ONCE:
             return snapshot.keys_passing((name, matcher.key_tests), test)
         return {id_: key for id_, key in near.items() if test(key)}
 
@@ -204,12 +204,11 @@ def _young_dead_letters(keys: Mapping[int, FilterKey], matcher: Matcher) -> _Par
 
 
 def _keys_by_name(snapshot: Snapshot, query: MessageQuery) -> Mapping[int, FilterKey] | None:
-    """Returns all the keys that can match, if the query names a queue, or a service with few keys."""
+    """Returns all the keys that can match, if the query names a queue or a service."""
     if queue := query.get("queue") or query.get("current_queue") or query.get("source_queue"):
         return merged([snapshot.keys_around(team, [queue.name]) for team in snapshot.teams])
     if service := query.get("service_name"):
-        keys = merged([snapshot.keys(team).naming([("service", service)]) for team in snapshot.teams])
-        return keys if len(keys) <= many_keys.MAX_KEYS_AT_ONCE else None
+        return merged([snapshot.keys(team).naming([("service", service)]) for team in snapshot.teams])
     return None
 
 

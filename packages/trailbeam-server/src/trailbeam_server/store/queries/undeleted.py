@@ -49,10 +49,7 @@ class _Counted(NamedTuple):
     group: RuleGroup
     counts: list[RuleCount]
     judged: list[Judged] | None  # all its messages, if they are so few that they were read
-
-    @property
-    def exact(self) -> bool:
-        return sum(count.messages for count in self.counts) < MAX_COUNTED
+    exact: bool  # false if counting stopped at its limit
 
 
 class Undeleted:
@@ -91,7 +88,8 @@ class Undeleted:
             )
             if not counts:
                 continue
-            counted, dlq = _Counted(group, counts, judged), dlq_of(group.queue)
+            exact = judged is not None or sum(count.messages for count in counts) < MAX_COUNTED
+            counted, dlq = _Counted(group, counts, judged, exact), dlq_of(group.queue)
             self._own[group.queue].append(counted)
             if dlq and (not counted.exact or any(count.rule.moved for count in counts)):
                 self._on_sources[dlq].append(counted)
