@@ -17,7 +17,7 @@ MINUTE = 60 * SECOND
 DATED = [table for table in schema.metadata.sorted_tables if "arrived_s" in table.c]
 RECORDS = [
     *(schema.messages, schema.handles, schema.publishes, schema.status_records),
-    *(schema.traces, schema.trace_values, schema.trace_logs),
+    *(schema.traces, schema.trace_values, schema.trace_logs, schema.buckets),
 ]
 
 

@@ -98,12 +98,12 @@ def fifo_that_moved_on(n, time):
 
 
 def fifo_out_of_order(n, time):
-    """The second finishes first, and is kept because its send was retried."""
+    """The second finishes first."""
     steps = []
     for index, (id_, done) in enumerate([(f"{n} first", 5), (n, 3)]):
         fields = {"message_id": id_, "queue": "jobs.fifo", "group_id": n}
         steps += [
-            send(time + index / 10, attempts=2 if index else None, **fields),
+            send(time + index / 10, **fields),
             receive(time + 1, id_, 1, batch_size=2, batch_index=index, **fields),
             outcome(time + done, id_, handling_started=at(time + 2), **fields),
             delete(time + 6, id_, **fields),
@@ -167,7 +167,7 @@ def test_retention_changes_no_kept_messages_status_or_findings(store, seed, monk
     put(store, *uneventful("unrelated", 10, **order("other", customer="ada")))
     before = verdicts(store)
     said = str(list(before.values()))
-    assert all(code in said for code in ("fifo_out_of_order", "failed_with_batch", "send_deduplicated"))
+    assert all(code in said for code in ("fifo_out_of_order", "failed_with_batch"))
     assert [before[f"m{n}"][:2] for n in range(4)] == [("done", f"m{n} copy") for n in range(4)]
     policies = [
         Policy(healthy=periods_of(f"{NOW - rng.randrange(100, 400)}s")),
@@ -182,6 +182,24 @@ def test_retention_changes_no_kept_messages_status_or_findings(store, seed, monk
     for _ in range(4):
         swept(store, Policy(periods_of("1s")), at(NOW))
     assert not any(rows_of(store, schema.messages, schema.links, schema.publish_links).values())
+
+
+@pytest.mark.parametrize("steps_per_commit", [12_000, 1])
+def test_a_message_that_was_delivered_once_but_has_a_finding_is_not_healthy(
+    store, monkeypatch, steps_per_commit
+):
+    monkeypatch.setattr(expiring, "MAX_STEPS", steps_per_commit)
+    put(store, *fifo_out_of_order("overtook", 0))
+    for id_, took, asked in (("overran", 40, None), ("overran its own", 9, 5), ("in time", 20, None)):
+        fields = {"message_id": id_} | PLACE
+        put(store, receive(0, id_, 1, visibility_timeout_s=asked, **fields), delete(took, id_, **fields))
+    before = verdicts(store)
+    policy = Policy(periods_of("1d"), periods_of("1s"), receipts=10**16)
+    swept(store, policy, at(NOW))
+    assert verdicts(store) == {id_: each for id_, each in before.items() if id_ != "in time"}
+    swept(store, policy, at(2 * 86_400))
+    with_receipt = {row.packed_id for row in rows_of(store, schema.receipts)["receipts"]}
+    assert (stored_ids(store), with_receipt & {b"in time", b"overran"}) == (set(), {b"in time"})
 
 
 def test_a_copy_outlasts_its_own_period_while_the_dead_letter_has_a_longer_one(store):

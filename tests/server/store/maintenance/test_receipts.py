@@ -91,7 +91,8 @@ def test_a_miss_says_what_retention_has_erased(api, store):
         f"up to {iso(at(2.01))}; healthy messages on mail after 2 h, up to {iso(at(7.01))}"
     )
     assert ask(api, "messages", q=ID)["match"]["advice"][0] == f"{sentence}."
-    for path in (f"/api/messages/{ID}", f"/api/journey?q={ID}"):
+    assert api.get(f"/api/messages/{ID}").json()["erased"] == f"{sentence}."
+    for path in (f"/api/messages/{ID}", f"/api/journey?q={ID}", f"/api/traces/{'a' * 32}"):
         assert sentence in api.get(path).json()["error"]
     for command in ("show", "find", "journey"):
         done = run(command, ID, "--endpoint", api.url)
@@ -114,12 +115,38 @@ def test_receipts_have_their_own_period(api, store):
 def test_a_message_that_comes_back_is_no_longer_said_to_have_gone_through_once(api, store, location):
     put(store, *message(ID, 0, "KeyError", "KeyError")[3:])
     assert ask(api, f"messages/{ID}")["details_erased"] is False
-    assert ask(api, "messages", q="o-A7")["match"]["receipts"] == []
+    page = ask(api, "messages", q="o-A7")
+    assert ([each["message_id"] for each in page["messages"]], page["match"]["receipts"]) == ([ID], [])
+    assert (
+        ask(api, "messages", q="order_id=o-A7")["match"]["message"] == f"Came back after being erased: {ID}."
+    )
     done = run("forget", "--db", location, "--tag", "customer=ada")
     assert done.out == "Erased 1 message (2 spans) and 1 receipt with customer=ada.\n"
     assert (api.get(f"/api/messages/{ID}").status_code, len(rows_of(store)["receipt_links"])) == (404, 1)
     if not location.startswith("postgres"):
         assert not any(b"o-A7" in path.read_bytes() for path in Path(location).parent.iterdir())
+
+
+def test_a_receipt_goes_with_later_steps_that_contradict_it_and_outlasts_a_repeat(store):
+    policy = Policy(periods_of("1d"), receipts=POLICY.receipts)
+    put(store, *(step for id_ in ("failed", "twice", "repeat", "late send") for step in uneventful(id_)))
+    swept(store, policy, at(2 * DAY))
+    store.write(lambda connection: connection.execute(schema.tombstones.delete()))
+    put(store, *message("failed", 0, "KeyError", "KeyError")[3:], *uneventful("twice", 50)[1:])
+    put(store, *uneventful("repeat"), uneventful("late send")[0])
+    swept(store, policy, at(2 * DAY))
+    left = rows_of(store, schema.messages, schema.receipts)
+    assert (left["messages"], {row.packed_id for row in left["receipts"]}) == ([], {b"repeat", b"late send"})
+
+
+def test_a_receipt_is_found_behind_later_ones_with_its_value_under_another_key(api, store, monkeypatch):
+    monkeypatch.setattr("trailbeam_server.api.searching.MAX_RECEIPTS", 1)
+    put(store, *uneventful(ID, tags=(("order_id", "7"),)))
+    put(store, *(step for n in range(5) for step in uneventful(f"m-{n}", 9, tags=(("shop", "7"),))))
+    swept(store, POLICY, at(DAY))
+    assert ask(api, "messages", q="order_id=7")["match"]["message"] == f"Message {ID} on orders {PHRASE}."
+    monkeypatch.setattr("trailbeam_server.store.receipts.lookup.MAX_SCANNED", 4)
+    assert ask(api, "messages", q="order_id=7")["match"]["message"].startswith("Too many erased messages")
 
 
 @pytest.mark.usefixtures("erased")

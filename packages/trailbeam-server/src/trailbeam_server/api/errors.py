@@ -15,8 +15,9 @@ METRICS_PATH = "/v1/metrics"
 RETRY_AFTER_S = 1
 
 
-class Error(msgspec.Struct):
+class Error(msgspec.Struct, omit_defaults=True):
     error: str
+    erased: str | None = None  # with a 404: what retention has erased, which `error` says too
 
 
 class ApiError(Exception):
@@ -32,6 +33,14 @@ class ApiError(Exception):
             self.headers["Retry-After"] = str(RETRY_AFTER_S)
 
 
+class NoSpansError(ApiError):
+    """A message or trace that is not stored. It may be among those that were erased."""
+
+    def __init__(self, message: str, erased: str | None) -> None:
+        super().__init__(404, f"{message}. {erased.removesuffix('.')}" if erased else message)
+        self.erased = erased
+
+
 def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
@@ -43,7 +52,8 @@ def json_response(answer: object, status: int = 200, headers: Mapping[str, str] 
 
 def error_response(request: Request, error: ApiError) -> Response:
     if request.scope["path"] not in (TRACES_PATH, LOGS_PATH, METRICS_PATH):
-        return json_response(Error(str(error)), error.status, error.headers)
+        erased = error.erased if isinstance(error, NoSpansError) else None
+        return json_response(Error(str(error), erased), error.status, error.headers)
     # OTLP wants a google.rpc.Status, in the encoding of the request.
     if media_type(request) == PROTOBUF_TYPE:
         body = Status(message=str(error)).SerializeToString()

@@ -18,7 +18,7 @@ from trailbeam_server.timeline.response.receipts import timeline_of_receipt
 from trailbeam_server.timeline.response.view import Timeline, excerpt_of, timeline_of, timeline_of_excerpt
 
 from .endpoint import Caller, Endpoint
-from .errors import ApiError
+from .errors import ApiError, NoSpansError
 from .parameters import Parameters
 from .traces.detail import link_traces
 
@@ -132,8 +132,7 @@ def _locate(reader: Reader, typed: str) -> tuple[str, str]:
             )
         if teams:
             return teams[0], message_id
-    erased = f". {sentence.removesuffix('.')}" if (sentence := reader.erased()) else ""
-    raise ApiError(404, f"no spans for message ID '{typed.strip()}'{erased}")
+    raise NoSpansError(f"no spans for message ID '{typed.strip()}'", reader.erased())
 
 
 ENDPOINTS = [Endpoint("/api/messages/{id}", timeline, lookup=True), Endpoint("/api/export", export)]

@@ -9,6 +9,7 @@ from trailbeam_server.param_types import ParamType
 from trailbeam_server.search.answers import Match
 from trailbeam_server.search.matching import Question
 from trailbeam_server.store import Reader
+from trailbeam_server.timeline.findings.phrases import listed
 from trailbeam_server.timeline.response.receipts import erased_message, sentence_about
 
 from .endpoint import Caller
@@ -52,13 +53,15 @@ def search(
 
 def with_receipts(match: Match, reader: Reader) -> Match:
     """Adds the receipts that match, since a list holds only messages that still have their steps."""
-    found = [
-        erased_message(each, team)
-        for team in reader.teams
-        for each in reader.receipts(team).matching(match, MAX_RECEIPTS + 1)
-    ]
-    if not found:
-        return match
+    by_team = {team: reader.receipts(team).matching(match, MAX_RECEIPTS + 1) for team in reader.teams}
+    found = [erased_message(each, team) for team, its in by_team.items() for each in its.latest]
     latest = sorted(found, key=lambda each: (each.last_seen, each.message_id), reverse=True)[:MAX_RECEIPTS]
-    sentences = match.message, sentence_about(latest, more=len(found) > MAX_RECEIPTS)
-    return structs.replace(match, receipts=latest, message=" ".join(filter(None, sentences)))
+    sentences = [match.message, sentence_about(latest, more=len(found) > MAX_RECEIPTS) if found else None]
+    if not all(its.complete for its in by_team.values()):
+        sentences.append("Too many erased messages have this value under other keys to search them all.")
+    # Of a message that came back after it was erased, only the receipt may have the tag.
+    back = sorted({id_ for its in by_team.values() for id_ in its.came_back} - {*match.message_ids})
+    if back:
+        sentences.append(f"Came back after being erased: {listed(back)}.")
+    message = " ".join(filter(None, sentences)) or None
+    return structs.replace(match, receipts=latest, message_ids=match.message_ids + back, message=message)

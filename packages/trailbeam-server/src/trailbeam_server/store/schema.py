@@ -200,6 +200,7 @@ buckets = Table(
     Column("start_s", BigInteger, primary_key=True),
     Column("queue_id", BigInteger, primary_key=True),
     Column("body", LargeBinary, nullable=False),
+    _arrived(),
 )
 
 totals = Table(

@@ -39,7 +39,7 @@ from trailbeam_server.traces.steps import MAX_ATTEMPTS_WITH_VALUES, CallTree, va
 from trailbeam_server.traces.tree import errors_of, line_of, spans_of
 
 from ..endpoint import Caller, Endpoint
-from ..errors import ApiError
+from ..errors import ApiError, NoSpansError
 from .parameters import (
     MAX_PATHS,
     ExamplesParams,
@@ -68,7 +68,7 @@ class _OpenTrace(NamedTuple):
 @contextmanager
 def _open_trace(caller: Caller, params: OneTrace) -> Iterator[_OpenTrace]:
     """Opens a read of the requested trace. Raises 404 if it is missing, and 400 if several teams have it."""
-    missing = ApiError(404, f"no spans for trace ID '{params.id}'")
+    missing = f"no spans for trace ID '{params.id}'"
     try:
         trace_id = trace_id_of(params.id)
     except ValueError as error:
@@ -80,7 +80,7 @@ def _open_trace(caller: Caller, params: OneTrace) -> Iterator[_OpenTrace]:
             teams = ", ".join(store.team for store, _ in found)
             raise ApiError(400, f"trace ID '{trace_id.hex()}' is in teams {teams}; pass team")
         if not found:
-            raise missing
+            raise NoSpansError(missing, reader.erased())
         yield _OpenTrace(found[0][0], trace_id, found[0][1])
 
 

@@ -31,7 +31,6 @@ from ..packing import id_of, unpack_digest
 from ..publishes.recording import PUBLISHES_BY_ID, decode_publish
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot, StoredMessageLookup
 from ..queries.stored_queues import StoredQueues
-from ..revisions import load
 from ..schema import links, publish_links
 from .candidates import EraseCandidate
 from .erasing import AnyRow
@@ -49,7 +48,7 @@ def _queries(table: Table) -> tuple[Select[*tuple[Any, ...]], Select[*tuple[Any,
     return select(link_id).where(*linked).distinct(), select(link_id, record_id).where(*linked)
 
 
-def is_due(row: AnyRow, cutoffs: Mapping[int, int]) -> bool:
+def _is_due(row: AnyRow, cutoffs: Mapping[int, int]) -> bool:
     """Whether a row of `messages` is past its period, given the cutoff for each filter key."""
     return kept_from(row.last_seen, row.arrived_s) < cutoffs.get(row.filter_key_id, 0)
 
@@ -63,9 +62,8 @@ class Dependencies:
         self._spare: dict[str, int] = {}
         self._any_limit_is_one = True
 
-    def read_limits(self, connection: Connection, settings: Settings) -> None:
-        """Takes a reading connection, as a writing one would have to load every queue each time."""
-        known = load(StoredQueues, connection, self._team).facts.values()
+    def read_limits(self, queues: StoredQueues, settings: Settings) -> None:
+        known = queues.facts.values()
         limits = {*settings.max_receive_counts.values(), *(each.settings.max_receive_count for each in known)}
         self._any_limit_is_one = 1 in limits
 
@@ -160,7 +158,7 @@ class Dependencies:
         while staying:
             row = rows[id_ := staying.pop()]
             # Two expired messages may need each other. The older keeps the newer, and so can itself go.
-            after = (row.first_seen, id_) if id_ not in chosen and is_due(row, cutoffs) else (0, "")
+            after = (row.first_seen, id_) if id_ not in chosen and _is_due(row, cutoffs) else (0, "")
             for link, some in by_message[id_]:
                 for each in _alike(link, tags[id_], [each for each in some if each.message_id not in kept]):
                     if (each.first_seen, each.message_id) > after:

@@ -9,19 +9,22 @@ from msgspec import Struct
 from sqlalchemy import Connection, bindparam, or_, select
 
 from trailbeam_server.lists.query import FilterKey
-from trailbeam_server.timeline.findings import digest_of
+from trailbeam_server.timeline.findings import Message, digest_of, finding_codes
 from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.erasure import Erasure
-from trailbeam_server.timeline.rules.context import Settings
+from trailbeam_server.timeline.rules.context import ReadContext, Settings
 
 from ..database import Database, Transaction
 from ..messages.per_key_scans import with_older
 from ..messages.stored_keys import load_filter_keys
 from ..packing import MAX_INLINE_STEPS, unpack_steps
 from ..queries.erasures import note_erasures
-from ..queries.snapshot import Snapshot
+from ..queries.snapshot import Snapshot, StoredMessageLookup
+from ..queries.stored_queues import StoredQueues
 from ..receipts.making import receipts_of
 from ..receipts.rows import store_receipts
+from ..receipts.withdrawing import withdraw_contradicted
+from ..revisions import load
 from ..schema import messages
 from ..writer import transact
 from .candidates import EraseCandidate, erase_candidate
@@ -29,7 +32,10 @@ from .dependencies import Dependencies
 from .erasing import MAX_ROWS, MAX_STEPS, erase_messages, steps_in
 from .fifo_retention import needed_by_group
 from .passes import Pass, Passes
-from .periods import Policy, is_healthy
+from .periods import Policy, is_healthy, may_have_finding
+
+# Looking for a message's findings takes about as long as erasing this many steps.
+_STEPS_PER_CHECK = 10
 
 _seen, _id = messages.c.last_seen, messages.c.message_id
 _EXPIRED = (
@@ -50,6 +56,7 @@ class _Range(NamedTuple):
     filter_key_id: int
     rule: Erasure
     healthy: bool
+    checked: bool  # it is healthy, but for any messages that turn out to have a finding
     pass_: Pass
     seen: int
     id: str = ""
@@ -68,6 +75,7 @@ class MessageExpiry:
         self._database, self._policy, self._settings, self._team = database, policy, settings, team
         self._passes, self._dependencies = Passes(), Dependencies(team)
         self._keys: Mapping[int, FilterKey] = {}
+        self._queues = StoredQueues()
         self._cutoffs: dict[int, int] = {}  # by filter key
 
     def sweep(self, now: int) -> Iterator[int]:
@@ -80,11 +88,16 @@ class MessageExpiry:
             for id_, rule in rules.items():
                 by_period[rule.period].append(id_)
             begun = {period: self._passes.begin(period, now - period) for period in by_period}
+            self._queues = load(StoredQueues, connection, self._team)
+            context = self._context(connection, now)
             for period, pass_ in begun.items():
                 for id_ in with_older(connection, self._team, by_period[period], pass_.cutoff):
-                    ranges.append(_Range(id_, rules[id_], is_healthy(self._keys[id_]), pass_, pass_.since))
+                    healthy = is_healthy(self._keys[id_])
+                    matters = healthy and (rules[id_].what == "healthy messages" or self._policy.receipts)
+                    checked = bool(matters) and may_have_finding(self._keys[id_], context)
+                    ranges.append(_Range(id_, rules[id_], healthy, checked, pass_, pass_.since))
             if ranges:
-                self._dependencies.read_limits(connection, self._settings)
+                self._dependencies.read_limits(self._queues, self._settings)
         # Troubled messages go first, since they may be all that keeps some healthy ones.
         ranges.sort(key=lambda each: each.healthy)
         while ranges:
@@ -93,26 +106,48 @@ class MessageExpiry:
         for period, pass_ in begun.items():
             self._passes.end(period, pass_)
 
+    def _context(self, connection: Connection, now: int) -> ReadContext:
+        """Uses the queues as the sweep first read them, since a writing connection would load them all."""
+        lookup, known = StoredMessageLookup(connection, self._team), self._queues
+        return ReadContext(now, lookup, self._team, self._settings, known.facts, [], known.index)
+
     def _erase_some(self, tx: Transaction, ranges: list[_Range], now: int) -> tuple[int, list[_Range]]:
         """Erases one transaction of messages. Returns the spans erased and the ranges left.
 
         It reads inside the transaction, because beside a busy writer this thread would hardly get the GIL.
         """
         expired, left = _take(tx.connection, ranges)
+        self._apply_findings(expired, self._context(tx.connection, now))
         if not expired:
             return 0, left
         chosen = [each.message for each in expired.values()]
         snapshot = Snapshot(tx.connection, [self._team], self._settings, now)
         kept = self._dependencies.needed(snapshot, chosen, self._cutoffs)
         chosen = [each for each in chosen if each.message_id not in kept]
-        kept |= needed_by_group(tx.connection, self._team, chosen, self._keys, self._cutoffs)
+        kept |= needed_by_group(
+            tx.connection, self._team, chosen, self._keys, partial(self._cutoff_with_finding, now=now)
+        )
         for id_ in kept:
             expired.pop(id_).range.pass_.examined += 1
         return sum(len(each.steps) for each in self._erase(tx, expired, now)), left
 
+    def _cutoff_with_finding(self, key: FilterKey, now: int) -> int:
+        return now - rule.period if (rule := self._policy.of(key, has_finding=True)) else 0
+
+    def _apply_findings(self, expired: dict[str, _Expired], context: ReadContext) -> None:
+        """Gives the period of `--retain` to those that only looked healthy, and removes any not yet due."""
+        for id_, each in [pair for pair in expired.items() if pair[1].range.checked]:
+            if finding_codes(Message(id_, each.message.digest or digest_of(each.message.steps), context)):
+                rule = self._policy.of(self._keys[each.range.filter_key_id], has_finding=True)
+                if rule and each.kept_from < context.now - rule.period:
+                    each.range = each.range._replace(rule=rule, healthy=False)
+                else:
+                    expired.pop(id_).range.pass_.examined += 1
+
     def _erase(self, tx: Transaction, expired: dict[str, _Expired], now: int) -> list[EraseCandidate]:
         team, period = self._team, self._policy.receipts
-        healthy = {id_: each for id_, each in expired.items() if each.range.healthy}
+        back = withdraw_contradicted(tx, team, {id_: each.message.steps for id_, each in expired.items()})
+        healthy = {id_: each for id_, each in expired.items() if each.range.healthy and id_ not in back}
         to_store = (
             {id_ for id_, each in healthy.items() if each.kept_from >= now - period} if period else set()
         )
@@ -141,7 +176,7 @@ def _take(connection: Connection, ranges: Sequence[_Range]) -> tuple[dict[str, _
     """Reads one transaction of expired messages, from each range in turn. Returns the ranges left too."""
     queued, room, expired = deque(ranges), MAX_STEPS, {}
     while queued and room > 0:
-        filter_key_id, _, _, pass_, seen, id_ = left = queued.popleft()
+        filter_key_id, _, _, checked, pass_, seen, id_ = left = queued.popleft()
         values = {"filter_key_id": filter_key_id, "cutoff": pass_.cutoff, "seen": seen, "id": id_}
         rows = connection.execute(_EXPIRED, {**values, "limit": MAX_ROWS}).all()
         for row in rows:
@@ -149,7 +184,7 @@ def _take(connection: Connection, ranges: Sequence[_Range]) -> tuple[dict[str, _
             if pass_.takes(since := kept_from(seen, arrived_s)):
                 steps = unpack_steps(body) if step_count <= MAX_INLINE_STEPS else steps_in(connection, row)
                 expired[id_] = _Expired(erase_candidate(id_, due is None, steps), since, left)
-                room -= step_count
+                room -= step_count + checked * _STEPS_PER_CHECK
             else:
                 room -= 1
             if room <= 0:

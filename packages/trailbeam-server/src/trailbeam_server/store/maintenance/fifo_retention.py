@@ -5,7 +5,7 @@ that was overtaken, nothing would show that another finished out of order.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, delete, select
 
@@ -13,6 +13,7 @@ from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import Message
 from trailbeam_server.timeline.findings.definitions import fifo_out_of_order
 from trailbeam_server.timeline.findings.groups import LARGEST_RECEIVE
+from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.rules.context import ReadContext
@@ -23,7 +24,6 @@ from ..packing import id_of
 from ..queries.snapshot import StoredMessageLookup
 from ..schema import links, messages
 from .candidates import EraseCandidate
-from .dependencies import is_due
 
 # Hosts measure their clocks against SQS's to about a second.
 _CLOCK_ERROR = SECOND
@@ -44,7 +44,7 @@ def needed_by_group(
     team: str,
     chosen: Sequence[EraseCandidate],
     keys: Mapping[int, FilterKey],
-    cutoffs: Mapping[int, int],
+    cutoff_with_finding: Callable[[FilterKey], int],
 ) -> set[str]:
     """Returns the IDs to keep.
 
@@ -78,9 +78,12 @@ def needed_by_group(
             row.message_id
             for time, row in staying
             if since <= time <= until
-            and not is_due(row, cutoffs)
             and (
-                row.filter_key_id not in keys or fifo_out_of_order.CODE in keys[row.filter_key_id].candidates
+                (key := keys.get(row.filter_key_id)) is None
+                or (
+                    fifo_out_of_order.CODE in key.candidates
+                    and kept_from(row.last_seen, row.arrived_s) >= cutoff_with_finding(key)
+                )
             )
         ]
         kept |= last | _overtaken([*may_have_overtaken, *last], members.keys() - last, context)

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Table, literal, select, tuple_
 
-from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.times import LATEST
 
 from ..database import Database, Transaction, rows_for
@@ -16,18 +15,11 @@ from ..errors import LockedError
 from ..messages.reorderings import erase_reorderings
 from ..messages.stored_keys import load_filter_keys
 from ..packing import unpack_steps
-from ..publishes.erased_copies import forget_noted_receipts
 from ..publishes.erasing import forget_publishes, page_of_publishes
 from ..queries.snapshot import MESSAGES_BY_ID
 from ..receipts.lookup import StoredReceipts
-from ..receipts.rows import (
-    StoredReceipt,
-    decode_receipt,
-    erase_receipts,
-    packed_id,
-    receipt_rows,
-    unpacked_id,
-)
+from ..receipts.rows import StoredReceipt, decode_receipt, unpacked_id
+from ..receipts.withdrawing import withdraw_receipts
 from ..schema import handles, messages, receipts, totals, trace_tags
 from ..traces.erasing import TRACES_PER_COMMIT, erase_traces, tag_keys_with
 from ..traces.kept_tags import Record, decode_kept_tag, has_traces, traces_touching, with_copies
@@ -133,7 +125,7 @@ class Forgetting:
             self._traces(team, touching)
             self.forgotten.receipts += len(found)
             if found and not self._dry_run:
-                self._write(partial(_erase_receipts, team=team, chosen=found))
+                self._write(partial(withdraw_receipts, team=team, chosen=found))
 
     def _messages(self, team: str, ids: list[str]) -> None:
         while ids:
@@ -207,11 +199,6 @@ def _touching(connection: Connection, team: str, groups: Sequence[Sequence[Recor
     if not has_traces(connection, team):
         return set()
     return set[bytes]().union(*traces_touching(connection, team, with_copies(connection, team, groups)))
-
-
-def _erase_receipts(tx: Transaction, team: str, chosen: list[Receipt]) -> None:
-    forget_noted_receipts(tx, team, chosen)
-    erase_receipts(tx, receipt_rows(tx.connection, team, [packed_id(each.message_id) for each in chosen]))
 
 
 def _erase(tx: Transaction, team: str, chosen: list[EraseCandidate]) -> list[EraseCandidate]:

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from trailbeam_server.lists.query import FilterKey
-from trailbeam_server.timeline.findings import suggests_trouble
+from trailbeam_server.timeline.findings import DEFINITIONS, suggests_trouble
 from trailbeam_server.timeline.model.erasure import Erased, Erasure
 from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.rules.context import ReadContext
+from trailbeam_server.timeline.rules.timeouts import may_outlast_timeout
 
 
 class Periods(Struct, frozen=True):
@@ -48,10 +50,10 @@ class Policy(Struct, frozen=True):
     values: int | None = None  # captured in call trees
     receipts: int | None = None  # None makes none. LATEST keeps them for ever
 
-    def of(self, key: FilterKey) -> Erasure | None:
+    def of(self, key: FilterKey, has_finding: bool = False) -> Erasure | None:
         """Returns the period for messages with this key. One that was on two queues has the longer period."""
         flags: list[tuple[Erased, Periods]] = [("messages", self.everything)]
-        if is_healthy(key):
+        if is_healthy(key) and not has_finding:
             flags.append(("healthy messages", self.healthy))
         found = [
             Erasure(what, period, "" if period == periods.default else key.source.name, until=0)
@@ -67,7 +69,16 @@ def longest(periods: Iterable[int | None]) -> int | None:
 
 
 def is_healthy(key: FilterKey) -> bool:
-    """Whether its messages were delivered once and deleted, with no failure."""
+    """Whether its messages were delivered once and deleted, with no failure. Some may have a finding."""
     came_back = any(figure == "redelivered" for _, figure in key.counted)
     troubled = suggests_trouble(key.candidates) or key.duplicate_reasons or came_back
     return key.state in ("deleted", "deleted_inferred") and not troubled
+
+
+def may_have_finding(key: FilterKey, context: ReadContext) -> bool:
+    """Whether a healthy key's messages must be looked at one by one, as for an overrun or their order."""
+    return any(
+        not DEFINITIONS[code].needs_short_timeout
+        or may_outlast_timeout(key.timeout_needed_s, key.current, context)
+        for code in key.candidates
+    )

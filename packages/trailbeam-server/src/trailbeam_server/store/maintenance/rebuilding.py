@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import Column, Table, delete, select
+from sqlalchemy import Column, Table, delete, select, update
 
 from trailbeam_server.timeline.model.arrival import arrived_statuses, arrived_steps
 from trailbeam_server.timeline.model.status import Status
@@ -84,8 +84,9 @@ def rebuild(tx: Transaction) -> Rebuilt:
         connection.execute(delete(table))
     for team in teams:
         horizon_s = horizons.get(team, -SECOND) // SECOND
-        counts = schema.buckets.c
-        connection.execute(delete(schema.buckets).where(counts.team == team, counts.start_s > horizon_s))
+        recounted = schema.buckets.c.team == team, schema.buckets.c.start_s > horizon_s
+        # They are emptied and not deleted, to keep their times of arrival.
+        connection.execute(update(schema.buckets).where(*recounted).values(body=encode({})))
         replay = _Replay(tx, horizon_s)
         _recount_waiting(tx, team)
         _replay_statuses(tx, replay, team, now)
@@ -95,6 +96,7 @@ def rebuild(tx: Transaction) -> Rebuilt:
         _relink_receipts(tx, team)
         for some, their_spans in _replay_messages(tx, replay, team, now):
             messages, spans = messages + some, spans + their_spans
+        connection.execute(delete(schema.buckets).where(*recounted, schema.buckets.c.body == encode({})))
     tx.insert(schema.horizons, list(horizons.items()))
     return Rebuilt(messages, spans)
 

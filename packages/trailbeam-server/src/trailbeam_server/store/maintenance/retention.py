@@ -219,16 +219,19 @@ class Retention:
         if not periods.finite or self._buckets_checked_at.get(team) == minute:
             return
         self._buckets_checked_at[team] = minute
-        known = [
-            decode_queue(body)[0]
-            for (body,) in self._read(select(queues.c.body).where(queues.c.team == team))
-        ]
+        bodies = self._read(select(queues.c.body).where(queues.c.team == team)) if periods.queues else []
+        known = (decode_queue(body)[0] for (body,) in bodies)
+        # Only queues with a period of their own are listed. The others may be too many for one statement.
+        own = {id_of(queue): its for queue in known if (its := periods.of(queue)) != periods.default}
+        bucket = buckets.c
         for period in periods.finite:
-            ids = [id_of(queue) for queue in known if periods.of(queue) == period]
+            cutoff_s, ids = (now - period) // SECOND, [id_ for id_ in own if own[id_] == period]
+            chosen = bucket.queue_id.not_in(own) if period == periods.default else bucket.queue_id.in_(ids)
+            due = bucket.team == team, chosen, func.coalesce(bucket.arrived_s, 0) <= cutoff_s
             for width in BUCKET_WIDTHS_S:
-                ended = buckets.c.start_s <= (now - period) // SECOND - width
-                of_width = buckets.c.team == team, buckets.c.width_s == width
-                yield from self._rows(buckets, *of_width, ended, buckets.c.queue_id.in_(ids))
+                yield from self._rows(
+                    buckets, *due, bucket.width_s == width, bucket.start_s <= cutoff_s - width
+                )
 
     def _traces(self, team: str, period: int, now: int) -> Sweep:
         query = select(*traces.c["team", "trace_id", "first_seen", "last_seen", "arrived_s"])

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import msgpack, structs
 from sqlalchemy import bindparam, select
 
+from trailbeam_server.timeline.model.arrival import arrival_s
 from trailbeam_server.timeline.model.queue_facts import ROLES, QueueFacts
 from trailbeam_server.timeline.model.status import Status, gap_of
 from trailbeam_server.timeline.model.step import Queue, Step
@@ -38,7 +39,7 @@ _TOTALS = (
 )
 _QUEUES = locking(queues.c.queue_id, queues.c.body)
 _BUCKETS = (
-    select(buckets.c.width_s, buckets.c.start_s, buckets.c.queue_id, buckets.c.body)
+    select(*buckets.c["width_s", "start_s", "queue_id", "body", "arrived_s"])
     .where(
         buckets.c.team == bindparam("team"),
         buckets.c.width_s.in_(BUCKET_WIDTHS_S),
@@ -197,8 +198,10 @@ class Counters:
                 changes[width, second - second % width, queue_id].update(figures)
         starts, queue_ids = sorted({key[1] for key in changes}), sorted({key[2] for key in changes})
         found = rows_for(tx.connection, _BUCKETS, starts, team=self.team, queue_ids=queue_ids)
-        stored = {(width, start, queue_id): body for width, start, queue_id, body in found}
-        rows = {key: (self.team, *key, _added(stored.get(key), changes[key])) for key in sorted(changes)}
+        stored, rows, now_s = {row[:3]: row[3:] for row in found}, {}, arrival_s(time_ns())
+        for key in sorted(changes):
+            body, arrived_s = stored.get(key, (None, None))
+            rows[key] = self.team, *key, _added(body, changes[key]), arrived_s if self._replaying else now_s
         tx.upsert(buckets, [row for key, row in rows.items() if key in stored])
         tx.insert(buckets, [row for key, row in rows.items() if key not in stored])
 

@@ -82,7 +82,7 @@ def upgrade() -> None:
     op.drop_index("loose_records_by_time", "loose_records")
     op.rename_table("loose_records", "status_records")
     op.create_index("status_records_by_time", "status_records", ["team", "kind", "time"])
-    for table in ("messages", "publishes", "status_records", "traces", "trace_logs"):
+    for table in ("messages", "publishes", "status_records", "traces", "trace_logs", "buckets"):
         op.add_column(table, Column("arrived_s", BigInteger))
     _add_revisions()
 
