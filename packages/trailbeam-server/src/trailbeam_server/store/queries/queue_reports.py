@@ -99,7 +99,7 @@ class _Batch:
     def _series(self, queue: Queue) -> Series:
         """Returns the stored counts, with those added that depend on the time."""
         series, moves = self._buckets[queue], self._undeleted.unseen_moves(queue, self._periods)
-        later = (
+        later: tuple[tuple[str, Mapping[int, int]], ...] = (
             ("dead_lettered", moves),
             ("probably_dead_lettered", moves),
             ("lost", self._lost.counts.get(queue, {})),
