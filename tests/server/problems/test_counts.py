@@ -12,9 +12,9 @@ from tests.support.steps import at
 from tests.support.stores import listed, listed_ids, put, rows_of, status
 from trailbeam_server.store import schema
 from trailbeam_server.store.messages.counters import decode_counts
-from trailbeam_server.store.messages.version_counts import by_version
 from trailbeam_server.store.problems import counting
 from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.response.version_figures import by_version
 from trailbeam_server.timeline.rules.context import Settings
 
 SETTINGS = Settings(stuck_after_s=20, max_receive_counts={"orders": 3, "mail.fifo": 1})

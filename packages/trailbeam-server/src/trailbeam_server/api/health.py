@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from trailbeam_server.param_types import SPAN_ID
 from trailbeam_server.store import Reader
 from trailbeam_server.store.reports import Loss, Outage, Totals
-from trailbeam_server.timeline.model.times import SECOND, iso
+from trailbeam_server.timeline.model.times import DAY, iso
 from trailbeam_server.timeline.rules.context import DEFAULT_LAMBDA_TIMEOUT_S
 
 from .endpoint import Caller, Endpoint
@@ -17,7 +17,7 @@ from .parameters import Parameters
 from .service import IngestCounts
 
 VERSION = version("trailbeam-server")
-RECENT = 86_400 * SECOND
+RECENT = DAY
 
 
 class Config(Struct):

@@ -27,7 +27,7 @@ from trailbeam_server.store.reports import (
 )
 from trailbeam_server.timeline.model.queue_facts import EventSourceMapping
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import DAY, SECOND
 from trailbeam_server.timeline.response.caveats import Caveat
 
 from . import csv_tables
@@ -79,7 +79,7 @@ class QueueSelection(QueuesAndRange, kw_only=True, frozen=True):
         check_range(self.since, self.until)
         until = max(now, self.since or 0) if self.until is None else self.until
         since = max(0, until - DEFAULT_RANGE) if self.since is None else self.since
-        if until - since > MAX_RANGE_DAYS * 86_400 * SECOND:
+        if until - since > MAX_RANGE_DAYS * DAY:
             raise ApiError(400, f"from and to must be at most {MAX_RANGE_DAYS} days apart")
         return since, until
 
@@ -176,9 +176,7 @@ class QueueChanges(Struct, forbid_unknown_fields=True):
                 given["mappings"] = tuple(
                     EventSourceMapping(**structs.asdict(each)) for each in given["mappings"]
                 )
-            changes.setdefault(Queue(change.name, change.region or "", change.account or ""), {}).update(
-                given
-            )
+            changes.setdefault(Queue.of(change.name, change.region, change.account), {}).update(given)
         return changes
 
 

@@ -10,6 +10,7 @@ from trailbeam_server.search.answers import Match
 from trailbeam_server.search.matching import Question
 from trailbeam_server.store import Reader
 from trailbeam_server.timeline.findings.phrases import listed
+from trailbeam_server.timeline.model.hashed_tags import is_hashed
 from trailbeam_server.timeline.response.receipts import erased_message, sentence_about
 
 from .endpoint import Caller
@@ -20,7 +21,7 @@ MAX_TAG_HASHES = 200
 
 def _tag_hash(typed: str) -> tuple[str, str]:
     hashed, _, value = typed.partition("=")
-    if not (hashed.startswith("hmac:") and value):
+    if not (is_hashed(hashed) and value):
         raise ValueError("a hash and the value that it is of, as hmac:HEX=VALUE")
     return value, hashed
 

@@ -9,6 +9,8 @@ from urllib.parse import quote
 import httpx
 import typer
 
+from trailbeam_server.timeline.model.event_ids import event_number
+
 DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 MAX_PAGE = 1000
 TIMEOUT = httpx.Timeout(60, connect=5)
@@ -128,7 +130,7 @@ class Client:
         for group in (group for page in pages for group in page["groups"]):
             groups.setdefault(group["id"], group | {"events": []})["events"] += group["events"]
         edges = [edge for page in pages for edge in page["order"]["edges"]]
-        edges.sort(key=lambda edge: (int(edge["from"][1:]), int(edge["to"][1:])))
+        edges.sort(key=lambda edge: (event_number(edge["from"]), event_number(edge["to"])))
         return pages[-1] | {
             **{
                 key: [each for page in pages for each in page[key]]

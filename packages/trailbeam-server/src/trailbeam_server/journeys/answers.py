@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trailbeam_server.search.answers import Match
 from trailbeam_server.timeline.findings.definition import Certainty
+from trailbeam_server.timeline.model.receipt import OriginLink
 from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.labels import Display
 from trailbeam_server.timeline.response.summary import Tag
@@ -14,7 +15,6 @@ from trailbeam_server.timeline.rules.work import WorkStatus
 MAX_NODES = 500
 
 NodeType = Literal["publish", "message", "refused_send", "missing"]
-Link = Literal["envelope", "sent_while_handling", "body", "tag"]
 DestinationType = Literal["topic", "bus", "queue"]
 # Why a queue shows no copy of a publish. The first that fits is given.
 MissingReason = Literal["not_observable", "probably_filtered", "probably_waiting", "never_arrived", "no_copy"]
@@ -34,7 +34,7 @@ class Node(Struct, kw_only=True):
     type: NodeType
     id: str  # unique in the journey. That of a message or refused send is for /api/messages/{id}
     parent: str | None = None
-    link: Link | None = None  # null for a root, and for a missing copy
+    link: OriginLink | None = None  # null for a root, and for a missing copy
     certainty: Certainty | None = None  # null for a root
     depth: int = 0  # how many ancestors it has
     team: str

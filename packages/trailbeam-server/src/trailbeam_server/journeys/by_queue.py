@@ -6,8 +6,6 @@ from typing import NamedTuple
 from trailbeam_server.timeline.findings.phrases import counted
 from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
 from trailbeam_server.timeline.rules.links import topic_link
 
 from .answers import MissingReason
@@ -76,7 +74,7 @@ def _received_up_to(queue: Queue, linker: Linker) -> int:
     """Returns the time up to which the queue's consumers have had every message, or it has lost them."""
     context = linker.context
     facts = context.facts(queue)
-    times = [context.now - (facts.settings.retention_s or MAX_RETENTION_S) * SECOND]
+    times = [context.now - facts.retention]
     times += [end for _, end in facts.purges]
     if facts.last_empty_poll:
         times.append(facts.last_empty_poll.time - context.delay(queue))

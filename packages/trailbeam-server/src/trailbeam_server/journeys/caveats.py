@@ -32,7 +32,7 @@ class Extent(NamedTuple):
             return False
         if caveat.queue is None:
             return caveat.service_name is None or caveat.service_name in self.services
-        queue = Queue(caveat.queue, caveat.region or "", caveat.account or "")
+        queue = Queue.of(caveat.queue, caveat.region, caveat.account)
         # A service of the journey may have sent a message to any of its queues.
         return caveat.service_name in self.services or any(queue.may_be(each) for each in self.queues)
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trailbeam_server.timeline.model.publish import MAX_COPY_DELAY, MAX_COPY_LEAD
-from trailbeam_server.timeline.model.receipt import Receipt
+from trailbeam_server.timeline.model.receipt import OriginLink, Receipt
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.bodies import MAX_EQUAL_BODIES, equal_bodies
 from trailbeam_server.timeline.rules.links import body_link, children_link
 from trailbeam_server.timeline.rules.redrives import copy_of, original_of
 
-from .answers import MAX_NODES, Link
+from .answers import MAX_NODES
 from .reading import Records, ids_in
 from .records import MessageRecord, PublishRecord, Record, same_destination
 from .subscriptions import may_feed, synced_subscribers
@@ -22,7 +22,7 @@ from .subscriptions import may_feed, synced_subscribers
 
 class Parent(NamedTuple):
     record: Record
-    link: Link
+    link: OriginLink
     is_copy: bool = False  # the child is what the parent, a publish, delivered to a queue
 
 

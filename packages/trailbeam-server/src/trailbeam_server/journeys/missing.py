@@ -5,9 +5,8 @@ from typing import NamedTuple
 from trailbeam_server.timeline.findings.phrases import counted, elapsed, listed
 from trailbeam_server.timeline.findings.whereabouts import PURGE_DURATION
 from trailbeam_server.timeline.model.publish import MAX_COPY_LEAD
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import DAY, SECOND
 from trailbeam_server.timeline.rules.consumers import only_lambda_consumes
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
 from trailbeam_server.timeline.rules.links import topic_link
 from trailbeam_server.timeline.rules.liveness import LIFE_AFTER_REPORT, silent_processes
 from trailbeam_server.timeline.rules.stuck import POLL_SILENCE, SDK_RETRY_TIME
@@ -31,7 +30,7 @@ MAX_REORDERING = 60 * SECOND
 # So many of the topic's next publishes, and as many of its latest, are searched for a copy.
 _LATER_PUBLISHES = 10
 # Stock spans are sampled, so a consumer may still be at work this long after its last one.
-_MAX_UNSAMPLED = 86_400 * SECOND
+_MAX_UNSAMPLED = DAY
 _SAME_KEY = "Give the publisher and the consumer the same TRAILBEAM_HASH_KEY"
 
 
@@ -183,7 +182,7 @@ class MissingCopy:
     def _is_behind(self) -> bool:
         """Whether the queue has a backlog or a stopped consumer. Either hides a copy as a filter does."""
         facts, now = self._facts, self._context.now
-        if depth := facts.aws.fresh_depth(now) if facts.aws else None:
+        if depth := facts.fresh_depth(now):
             return depth.visible > 0
         # Lambda's empty polls are not recorded, so its silence shows nothing.
         return not only_lambda_consumes(facts) and self._visible + POLL_SILENCE < now
@@ -203,7 +202,7 @@ class MissingCopy:
         # A FIFO queue keeps an order only within each group.
         if reached > time + MAX_REORDERING and not self._name.endswith(".fifo"):
             return None
-        depth = facts.aws.fresh_depth(now) if facts.aws else None
+        depth = facts.fresh_depth(now)
         if depth and depth.visible:
             return f"AWS counts a backlog of {counted(depth.visible, 'message')}"
         if newest and reached <= time < newest.time and newest.time + POLL_SILENCE >= polled:
@@ -222,8 +221,7 @@ class MissingCopy:
         facts, time = self._facts, self._publish.time
         if any(end + PURGE_DURATION >= time for _, end in facts.purges):
             return f"{self._name} was purged, which may have deleted it."
-        retention = (facts.settings.retention_s or MAX_RETENTION_S) * SECOND
-        if time + retention < self._context.now:
+        if time + facts.retention < self._context.now:
             return "It is older than the queue's retention, so it may have expired."
         return None
 

@@ -7,7 +7,7 @@ from trailbeam_server.timeline.findings import Cause, problem_id
 from trailbeam_server.timeline.findings.definition import Certainty
 from trailbeam_server.timeline.findings.phrases import WORK_STATUS, capitalized, counted, listed, times, who
 from trailbeam_server.timeline.model.publish import Topic
-from trailbeam_server.timeline.model.receipt import Receipt
+from trailbeam_server.timeline.model.receipt import OriginLink, Receipt
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import iso
 from trailbeam_server.timeline.response.labels import WORK_STATUSES, Display
@@ -27,7 +27,7 @@ from trailbeam_server.timeline.rules.observed import (
 )
 from trailbeam_server.timeline.rules.work import WORST_FIRST, WorkStatus, work_of
 
-from .answers import Link, MissingReason, Node, NodeDisplay
+from .answers import MissingReason, Node, NodeDisplay
 from .missing import WORK_STATUS_OF, Verdict
 from .records import MessageRecord, PublishRecord
 from .subscriptions import Subscriber
@@ -35,7 +35,7 @@ from .walk import Branch, Walk
 
 NOT_DELIVERED = Cause("publish_not_delivered")
 
-LINKS: dict[Link, tuple[Certainty, str]] = {
+LINKS: dict[OriginLink, tuple[Certainty, str]] = {
     "envelope": ("proven", "ID in its envelope"),
     "sent_while_handling": ("proven", "sent while handling"),
     "body": ("possible", "same body (possible)"),

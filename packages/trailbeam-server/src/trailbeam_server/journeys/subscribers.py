@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import DAY, SECOND
 from trailbeam_server.timeline.rules.links import topic_link
 
 from .linking import Linker
@@ -13,7 +13,7 @@ from .records import PublishRecord
 from .subscriptions import Subscriber, may_feed, synced_subscribers
 
 # A queue that has shown no copy for this long is no longer taken for a subscriber.
-LOOK_BACK = 7 * 86_400 * SECOND
+LOOK_BACK = 7 * DAY
 _LATEST, _EARLIEST = 25, 5
 # Publishes to one topic that are this close together share a sample.
 _SAMPLE_SERVES = 600 * SECOND

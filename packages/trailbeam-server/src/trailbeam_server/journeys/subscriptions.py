@@ -76,7 +76,8 @@ def may_feed(publish: PublishRecord, queue: Queue, context: ReadContext) -> bool
     if forms := _forms(topic, aws):
         return bool(_at(publish, forms))
     # Sync lists the topics of a queue's own region and account.
-    return topic[2:] != queue[1:] or aws.read_at.get("subscriptions", 0) < publish.time
+    is_elsewhere = (topic.region, topic.account) != queue.location
+    return is_elsewhere or aws.read_at.get("subscriptions", 0) < publish.time
 
 
 def _topics_like(topic: Topic, context: ReadContext) -> list[tuple[Topic, dict[Queue, AwsFacts]]]:

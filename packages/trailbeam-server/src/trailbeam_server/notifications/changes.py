@@ -12,12 +12,12 @@ from trailbeam_server.problems.outbox import Announced, Change, Event, Level, No
 from trailbeam_server.problems.query import Problems
 from trailbeam_server.problems.wording import STATUSES
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import LATEST, SECOND, iso
+from trailbeam_server.timeline.model.times import DAY, LATEST, SECOND, iso
 
 # How long a problem must stay better before that counts. Only its first resolution is announced at once.
 STABLE_AFTER = 3600 * SECOND
 # How long a resolved problem is remembered, so that its return counts as flapping.
-REMEMBER_FOR = 86_400 * SECOND
+REMEMBER_FOR = DAY
 # More notifications than this within the window become one summary.
 MAX_PER_WINDOW = 3
 WINDOW = 15 * SECOND

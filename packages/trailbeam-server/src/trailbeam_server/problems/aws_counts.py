@@ -55,9 +55,8 @@ def with_aws_counts(
 
 
 def _is_in(problem: Problem, dlq: Queue) -> bool:
-    place = problem.region or "", problem.account or ""
     return "dead_lettered" in problem.by_work_status and any(
-        dlq.may_be(Queue(name, *place)) for name in problem.dead_letter_queues
+        dlq.may_be(Queue.of(name, problem.region, problem.account)) for name in problem.dead_letter_queues
     )
 
 

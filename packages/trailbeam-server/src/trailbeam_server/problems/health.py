@@ -8,7 +8,7 @@ from trailbeam_server.timeline.findings.whereabouts import polls_all_fail
 from trailbeam_server.timeline.model.publish import Topic
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import duration, iso
+from trailbeam_server.timeline.model.times import DAY, duration, iso
 from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.queue_display import QueueHealth
 from trailbeam_server.timeline.rules.consumers import pace_of
@@ -18,7 +18,6 @@ from trailbeam_server.timeline.rules.stuck import POLL_SILENCE
 
 from .answers import Problem
 from .aws_health import why_unaccounted, why_unrecorded
-from .tally import DAY
 
 
 class Evidence(NamedTuple):

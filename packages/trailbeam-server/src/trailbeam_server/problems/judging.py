@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from trailbeam_server.timeline.findings import Release, problem_id
 from trailbeam_server.timeline.findings.phrases import counted, elapsed
-from trailbeam_server.timeline.model.times import iso
+from trailbeam_server.timeline.model.times import DAY, iso
 from trailbeam_server.timeline.rules.work import WORST_FIRST
 
 from . import wording
 from .answers import Problem, Severity, Version
-from .tally import DAY, MINUTE, Tally, recent_starts
+from .tally import MINUTE, Tally, recent_starts
 
 # A problem is a warning when one in this many recent deliveries fails, out of at least so many.
 FAILING_ONE_IN = 5

@@ -9,11 +9,10 @@ from trailbeam_server.journeys.nodes import NOT_DELIVERED
 from trailbeam_server.timeline.findings import problem_id
 from trailbeam_server.timeline.findings.phrases import counted, listed
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import iso
+from trailbeam_server.timeline.model.times import DAY, iso
 from trailbeam_server.timeline.rules.context import ReadContext
 
 from .answers import Problem, Status
-from .tally import DAY
 from .wording import clock, display_of
 
 _CAUSE = "Publishes not delivered"

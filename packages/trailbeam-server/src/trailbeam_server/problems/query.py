@@ -78,7 +78,7 @@ class ProblemQuery:
         )
 
     def _is_in_place(self, problem: Problem) -> bool:
-        return self._fits(Queue(self.queue or problem.queue, problem.region or "", problem.account or ""))
+        return self._fits(Queue.of(self.queue or problem.queue, problem.region, problem.account))
 
     def _is_in_range(self, problem: Problem) -> bool:
         since, until = self._range

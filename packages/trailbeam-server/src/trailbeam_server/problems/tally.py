@@ -8,11 +8,10 @@ from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.findings import DEFINITIONS, Cause, Release, Trouble
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import LATEST, SECOND
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S, ReadContext
+from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.work import WorkStatus
 
 MINUTE = 60 * SECOND
-DAY = 86_400 * SECOND
 # The periods that count as recent: a short one for a busy queue, and longer ones for a quiet queue.
 RECENT = 5 * MINUTE, 15 * MINUTE, 60 * MINUTE
 
@@ -167,7 +166,7 @@ def _lost_at(key: FilterKey, alike: Alike, context: ReadContext) -> int:
         return alike.last_seen
     times = [alike.last_seen]
     for facts in (context.facts(key.current), context.dead_letter_facts(key.current)):
-        retention = (facts.settings.retention_s or MAX_RETENTION_S) * SECOND
+        retention = facts.retention
         purges = [start for start, _ in facts.purges if start > alike.last_seen]
         ends = [alike.latest_sent + retention, *purges]
         # A FIFO message's retention starts again in the dead-letter queue.

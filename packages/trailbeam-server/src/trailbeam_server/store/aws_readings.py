@@ -5,7 +5,7 @@ from sqlalchemy import select
 from trailbeam_server.timeline.model.aws_readings import Listing, SyncReport, note_reading
 from trailbeam_server.timeline.model.queue_facts import QueueFacts
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import DAY
 from trailbeam_server.timeline.rules.emptied import dead_letters_emptied_before
 
 from .database import Transaction, locking, rows_for
@@ -14,7 +14,7 @@ from .packing import encode, id_of
 from .schema import queues
 
 # A deleted queue's row is kept this long, so that a late reading cannot bring the queue back.
-DELETED_KEPT = 86_400 * SECOND
+DELETED_KEPT = DAY
 
 _QUEUES = locking(queues.c.queue_id, queues.c.body)
 

@@ -13,6 +13,11 @@ from .read_control import ReadControl
 
 # Whole rows, or whole primary keys, with values in the order of the table's columns.
 Rows = Sequence[tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]]
+AnySelect = Select[*tuple[Any, ...]]
+
+# The parameter that `rows_for` fills, as in `column.in_(KEYS)`.
+KEYS: Any = bindparam("keys", expanding=True)
 
 READ_DEADLINE_S = 20
 # One for each thread that reads: the API's eight, tokens, notifications and retention.
@@ -68,16 +73,16 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
-def locking(key: Any, *others: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
+def locking(key: Any, *others: ColumnElement[Any]) -> AnySelect:
     """Builds a query for `rows_for` that locks a team's rows. Locking in key order prevents deadlocks."""
-    chosen = key.table.c.team == bindparam("team"), key.in_(bindparam("keys", expanding=True))
+    chosen = key.table.c.team == bindparam("team"), key.in_(KEYS)
     return select(key, *others).where(*chosen).order_by(key).with_for_update()
 
 
 def rows_for(
     connection: Connection, query: Executable, keys: Sequence[object], **values: object
-) -> Iterator[Row[*tuple[Any, ...]]]:
-    """Runs a query with an expanding parameter `keys`, however many keys there are.
+) -> Iterator[AnyRow]:
+    """Runs a query that has the parameter `KEYS`, however many keys there are.
 
     On Citus, a distributed table can be selected `FOR UPDATE` only by values of its distribution column.
     """

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from trailbeam_server.timeline.findings import digest_of
-from trailbeam_server.timeline.model.publish import MAX_COPY_DELAY, MAX_COPY_LEAD, Publish, Topic
+from trailbeam_server.timeline.model.publish import Publish, Topic, is_in_time_for_copy
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.envelopes import EVENT_TAG, SNS_TAG, envelopes_of
@@ -56,6 +56,6 @@ class Publishes:
         """Returns the only publish with this message's body, if it was made at about the right time."""
         for fingerprint in digest.fingerprints:
             found = self._by_body.get(fingerprint, [])
-            if len(found) == 1 and -MAX_COPY_LEAD <= digest.first_seen - found[0].time <= MAX_COPY_DELAY:
+            if len(found) == 1 and is_in_time_for_copy(found[0].time, digest.first_seen):
                 return found[0]
         return None

@@ -48,7 +48,7 @@ class ImportedSettings:
                 "The listing of mappings is truncated, so a queue may have more than were imported. "
                 "List them again without --max-items or --no-paginate."
             )
-        places = [queue[1:] for queue in self._with_attributes]
+        places = [queue.location for queue in self._with_attributes]
         if MAX_UNPAGED_QUEUES in map(places.count, set(places)):
             yield (
                 f"The listing of queues may be truncated: it has exactly {MAX_UNPAGED_QUEUES:,}, which is "

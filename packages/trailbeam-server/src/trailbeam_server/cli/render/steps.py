@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trailbeam_server.timeline.model.event_ids import event_number
 from trailbeam_server.timeline.response.labels import UNKNOWN_ORDER
 
 from ..client import Json
@@ -25,7 +26,7 @@ def _boxes(timeline: Json) -> dict[str, int]:
 
 def _number(event_id: str) -> str:
     """Return the number that notices and the screen give an event: 7 for `e7`."""
-    return f"{int(event_id[1:]):,}"
+    return f"{event_number(event_id):,}"
 
 
 class _Steps:
@@ -111,10 +112,10 @@ class _Steps:
 def _rows(timeline: Json, everything: bool) -> Iterator[Json]:
     """Yield the events in order, with each fold or omitted run in place of the events that it covers."""
     folds = {} if everything else {fold["from"]: fold for fold in timeline["folds"]}
-    omitted = {} if everything else {int(run["to"][1:]): run for run in timeline["omitted_events"]}
+    omitted = {} if everything else {event_number(run["to"]): run for run in timeline["omitted_events"]}
     events = iter(timeline["events"])
     for event in events:
-        if run := omitted.get(int(event["id"][1:]) - 1):
+        if run := omitted.get(event_number(event["id"]) - 1):
             yield run
         fold = folds.get(event["id"])
         yield fold or event

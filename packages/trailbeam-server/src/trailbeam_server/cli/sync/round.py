@@ -238,7 +238,7 @@ def _advice(error: str) -> str:
 
 
 def _no_match(pattern: Queue, listed: list[Queue]) -> str:
-    place = "".join(f" in {part}" for part in pattern[1:] if part)
+    place = "".join(f" in {part}" for part in pattern.location if part)
     names = {queue.name.lower(): queue.name for queue in listed if queue.name != pattern.name}
     nearest = [] if place else get_close_matches(pattern.name.lower(), names, 1)
     guess = f"; did you mean {names[nearest[0]]}?" if nearest else ""

@@ -5,9 +5,10 @@ from math import ceil
 
 from trailbeam_server.timeline.findings.phrases import TIMEOUT_MARGIN, counted, listed, seconds
 from trailbeam_server.timeline.model.aws_facts import AwsFacts
+from trailbeam_server.timeline.model.queue_facts import MAX_RETENTION_S
 from trailbeam_server.timeline.model.times import MILLISECOND, duration, iso
 from trailbeam_server.timeline.response import queue_counts
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
+from trailbeam_server.timeline.response.version_figures import is_figure
 from trailbeam_server.timeline.rules.stuck import POLL_SILENCE
 from trailbeam_server.timeline.rules.timeouts import MAX_VISIBILITY_S
 
@@ -63,7 +64,7 @@ def _messages_expiring(subject: Subject) -> Risk | None:
 
 def _may_be_there(group: Expiring, subject: Subject) -> bool:
     facts = subject.context.facts(group.holder)
-    depth = facts.aws and facts.aws.fresh_depth(subject.context.now)
+    depth = facts.fresh_depth(subject.context.now)
     return not facts.deleted_at and (not depth or depth.total > 0)
 
 
@@ -80,7 +81,8 @@ def _mapping_ignores_failures(subject: Subject) -> Risk | None:
     if not mappings or any(each.reports_item_failures for each in mappings):
         return None
     figure = queue_counts.REPLY_WITH_FAILURE_LIST
-    messages = sum(hour[figure] for hour in subject.records.hourly_counts(subject.queue, figure.__eq__))
+    hours = subject.records.hourly_counts(subject.queue, lambda name: name == figure)
+    messages = sum(hour[figure] for hour in hours)
     if messages <= 0:
         return None
     functions = sorted({each.function for each in mappings})
@@ -254,7 +256,7 @@ def _no_dead_letter_queue(subject: Subject) -> Risk | None:
 
 
 def _is_failure(figure: str) -> bool:
-    return figure.startswith("failed ")
+    return is_figure(figure, "failed")
 
 
 def _receive_limit_too_low(subject: Subject) -> Risk | None:

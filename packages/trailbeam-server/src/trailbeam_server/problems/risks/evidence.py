@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, Protocol
 
 from trailbeam_server.timeline.model.queue_facts import QueueFacts, QueueSettings
 from trailbeam_server.timeline.model.step import Queue
+from trailbeam_server.timeline.model.times import DAY
 from trailbeam_server.timeline.rules.context import ReadContext
 
 from ..answers import Fix, Severity
-from ..tally import DAY
 
 Whereabouts = Literal["waiting", "dead_letters", "probable_dead_letters"]
 

@@ -8,13 +8,13 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from sqlalchemy import Connection, Engine, QueuePool, Row, Select, Table, create_engine, event, exc
+from sqlalchemy import Connection, Engine, QueuePool, Table, create_engine, event, exc
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from ..database import MAX_READERS, READ_DEADLINE_S, Rows, Transaction
+from ..database import MAX_READERS, READ_DEADLINE_S, AnyRow, AnySelect, Rows, Transaction
 from ..errors import LockedError, NoStoreError, StoreError, UnavailableError
 from ..migrations import prepare
 from ..read_control import ReadControl
@@ -109,13 +109,13 @@ def _upsert_clause(table: Table) -> str:
 
 
 @lru_cache(maxsize=256)
-def _compiled(query: Select[*tuple[Any, ...]]) -> SQLCompiler:
+def _compiled(query: AnySelect) -> SQLCompiler:
     return query.compile(dialect=sqlite.dialect())
 
 
 def _look_up(
-    connection: Connection, query: Select[*tuple[Any, ...]], keys: Sequence[object], values: dict[str, object]
-) -> Iterator[Row[*tuple[Any, ...]]]:
+    connection: Connection, query: AnySelect, keys: Sequence[object], values: dict[str, object]
+) -> Iterator[AnyRow]:
     """Implements `database.rows_for`. SQLAlchemy would spend longer on each key than SQLite does."""
     if not keys:
         return

@@ -6,9 +6,8 @@ Without its copy, a redriven dead letter would look dead again, and without its 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, select
 
 from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.step import Queue
@@ -26,14 +25,13 @@ from trailbeam_server.timeline.rules.links import (
 )
 from trailbeam_server.timeline.rules.redrives import move_periods, original_of
 
-from ..database import rows_for
+from ..database import KEYS, AnyRow, AnySelect, rows_for
 from ..packing import id_of, unpack_digest
 from ..publishes.recording import PUBLISHES_BY_ID, decode_publish
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot, StoredMessageLookup
 from ..queries.stored_queues import StoredQueues
 from ..schema import links, publish_links
 from .candidates import EraseCandidate
-from .erasing import AnyRow
 
 # With this many messages, a body or a tag is too common to tie any two together.
 _COMMON = MAX_EQUAL_BODIES + 1
@@ -42,9 +40,9 @@ _MAX_REMEMBERED = 50_000
 
 
 @cache
-def _queries(table: Table) -> tuple[Select[*tuple[Any, ...]], Select[*tuple[Any, ...]]]:
+def _queries(table: Table) -> tuple[AnySelect, AnySelect]:
     team, link_id, _, record_id = table.c
-    linked = team == bindparam("team"), link_id.in_(bindparam("keys", expanding=True))
+    linked = team == bindparam("team"), link_id.in_(KEYS)
     return select(link_id).where(*linked).distinct(), select(link_id, record_id).where(*linked)
 
 

@@ -5,14 +5,13 @@ Records are read and decoded before any lock is taken. Locks are then taken in t
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row, delete
+from sqlalchemy import Connection, delete
 
 from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
 
-from ..database import Transaction, locking, rows_for
+from ..database import AnyRow, Transaction, locking, rows_for
 from ..messages.counters import Counters
 from ..messages.long_messages import long_steps_of
 from ..messages.recording import LOCK_HANDLES
@@ -28,7 +27,6 @@ from .candidates import EraseCandidate
 MAX_STEPS = 12_000
 MAX_ROWS = 2000
 
-AnyRow = Row[*tuple[Any, ...]]
 
 _VERSIONS = locking(messages.c.message_id, messages.c.step_count, messages.c.last_seen)
 _STATUSES = locking(status_records.c.span, status_records.c.time)

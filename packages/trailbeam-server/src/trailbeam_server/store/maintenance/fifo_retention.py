@@ -19,7 +19,7 @@ from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.links import fifo_group, taken_link, waiting_link
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..packing import id_of
 from ..queries.snapshot import StoredMessageLookup
 from ..schema import links, messages
@@ -30,12 +30,12 @@ _CLOCK_ERROR = SECOND
 
 _LINKED_BY = select(links.c.link_id, links.c.time, links.c.message_id).where(
     links.c.team == bindparam("team"),
-    links.c.link_id.in_(bindparam("keys", expanding=True)),
+    links.c.link_id.in_(KEYS),
     links.c.time <= bindparam("until"),
 )
 # A query of its own, because Citus keeps a link and its message on different shards.
 _MEMBERS = select(*messages.c["message_id", "due", "filter_key_id", "last_seen", "arrived_s"]).where(
-    messages.c.team == bindparam("team"), messages.c.message_id.in_(bindparam("keys", expanding=True))
+    messages.c.team == bindparam("team"), messages.c.message_id.in_(KEYS)
 )
 
 

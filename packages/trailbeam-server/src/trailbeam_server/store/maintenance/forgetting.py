@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Table, literal, select, tuple_
 
+from trailbeam_server.timeline.model.hashed_tags import is_hashed
 from trailbeam_server.timeline.model.times import LATEST
 
-from ..database import Database, Transaction, rows_for
+from ..database import AnyRow, Database, Transaction, rows_for
 from ..errors import LockedError
 from ..messages.reorderings import erase_reorderings
 from ..messages.stored_keys import load_filter_keys
@@ -25,7 +26,7 @@ from ..traces.erasing import TRACES_PER_COMMIT, erase_traces, tag_keys_with
 from ..traces.kept_tags import Record, decode_kept_tag, has_traces, traces_touching, with_copies
 from ..writer import transact
 from .candidates import EraseCandidate, erase_candidate
-from .erasing import MAX_ROWS, AnyRow, erase_messages, erase_waiting, steps_in
+from .erasing import MAX_ROWS, erase_messages, erase_waiting, steps_in
 from .fifo_retention import unlink_overtaken
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class Forgetting:
     def _is_wanted(self, key: str, value: str, key_id: str | None) -> bool:
         if key.lower() == self._key.lower():
             self.forgotten.key_variants.add(key)
-        if key == self._key and key_id and value.startswith("hmac:"):
+        if key == self._key and key_id and is_hashed(value):
             self.forgotten.key_ids.add(key_id)
         return key == self._key and value in self._values
 

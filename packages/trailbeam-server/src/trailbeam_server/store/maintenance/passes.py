@@ -7,14 +7,13 @@ reads them all, and the more rows it leaves, the longer the next one waits.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Column, Select, literal, tuple_
+from sqlalchemy import Column, literal, tuple_
 
 from trailbeam_server.timeline.model.times import MILLISECOND, SECOND
 
-from ..database import Database
-from .erasing import MAX_ROWS, AnyRow
+from ..database import AnyRow, AnySelect, Database
+from .erasing import MAX_ROWS
 
 # A quick pass finds a row that arrived at most this long after its own time.
 _MAX_USUAL_DELAY = 60 * SECOND
@@ -45,7 +44,7 @@ class Pass:
     def pages(
         self,
         database: Database,
-        query: Select[*tuple[Any, ...]],
+        query: AnySelect,
         time: Column[int],
         size: int = MAX_ROWS,
     ) -> Iterator[list[AnyRow]]:

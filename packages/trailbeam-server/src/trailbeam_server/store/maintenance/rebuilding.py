@@ -15,7 +15,7 @@ from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import SECOND
 
 from .. import schema
-from ..database import Rows, Transaction
+from ..database import AnyRow, Rows, Transaction
 from ..messages.counters import Counters, decode_queue
 from ..messages.recording import Recording
 from ..packing import encode, unpack_steps
@@ -24,7 +24,7 @@ from ..queries.snapshot import decode_status
 from ..receipts.rows import link_rows
 from ..traces.erasing import rebuild_traces
 from ..traces.redacting import redact_traces
-from .erasing import MAX_ROWS, AnyRow, rows_for_one_transaction, steps_in
+from .erasing import MAX_ROWS, rows_for_one_transaction, steps_in
 
 
 class Rebuilt(NamedTuple):

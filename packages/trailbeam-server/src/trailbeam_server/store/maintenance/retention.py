@@ -7,18 +7,18 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, delete, func, select
+from sqlalchemy import ColumnElement, Table, delete, func, select
 
 from trailbeam_server.timeline.model.arrival import kept_from
 from trailbeam_server.timeline.model.erasure import Erasure
 from trailbeam_server.timeline.model.publish import Publish
+from trailbeam_server.timeline.model.queue_facts import MAX_RETENTION_S
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S, Settings
+from trailbeam_server.timeline.rules.context import Settings
 
-from ..database import Database, Transaction
+from ..database import AnyRow, AnySelect, Database, Transaction
 from ..errors import UnavailableError
 from ..messages.counters import BUCKET_WIDTHS_S, decode_queue
 from ..messages.reorderings import KEPT_FOR, erase_reorderings
@@ -48,7 +48,7 @@ from ..store import Store
 from ..traces.erasing import TRACES_PER_COMMIT, erase_logs, erase_traces
 from ..traces.kept_tags import has_traces, leave_tags, with_copies
 from ..writer import transact
-from .erasing import MAX_ROWS, AnyRow, erase_statuses, erase_waiting
+from .erasing import MAX_ROWS, erase_statuses, erase_waiting
 from .expiring import MessageExpiry
 from .passes import Pass, Passes
 from .periods import Policy, longest
@@ -155,7 +155,7 @@ class Retention:
         while erases and self._database.shrink():
             yield 0
 
-    def _read(self, query: Select[*tuple[Any, ...]]) -> list[AnyRow]:
+    def _read(self, query: AnySelect) -> list[AnyRow]:
         with self._database.reading() as connection:
             return list(connection.execute(query))
 

@@ -9,12 +9,11 @@ from functools import partial
 
 from sqlalchemy import Connection, Table, bindparam, delete, select
 
-from trailbeam_server.timeline.model.queue_facts import QueueFacts, QueueSettings
+from trailbeam_server.timeline.model.queue_facts import MAX_RETENTION_S, QueueFacts, QueueSettings
 from trailbeam_server.timeline.model.times import LATEST, MILLISECOND, SECOND
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
 
 from ..aws_readings import DELETED_KEPT
-from ..database import Database, Transaction, rows_for
+from ..database import KEYS, Database, Transaction, rows_for
 from ..messages.counters import Counters
 from ..messages.per_key_scans import with_older
 from ..messages.stored_keys import StoredKeys
@@ -32,9 +31,7 @@ MIN_KEY_AGE = 10 * SECOND
 _PAUSE_PER_ROW = 2 * MILLISECOND
 
 _REVISIONS = {
-    table: select(id_, table.c.revision).where(
-        table.c.team == bindparam("team"), id_.in_(bindparam("keys", expanding=True))
-    )
+    table: select(id_, table.c.revision).where(table.c.team == bindparam("team"), id_.in_(KEYS))
     for table, id_ in ((filter_keys, filter_keys.c.filter_key_id), (queues, queues.c.queue_id))
 }
 

@@ -13,15 +13,16 @@ from trailbeam_server.timeline.model.queue_facts import ROLES, QueueFacts
 from trailbeam_server.timeline.model.status import Status, gap_of
 from trailbeam_server.timeline.model.step import Queue, Step
 from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.response.version_figures import VersionFigure, figure_name
 from trailbeam_server.timeline.rules.delivery import Delivery
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.observed import observed_alone, queue_of
 
-from ..database import Transaction, locking, rows_for
+from ..database import KEYS, Transaction, locking, rows_for
 from ..packing import encode, id_of
 from ..revisions import NO_REVISION, Revision
 from ..schema import buckets, queues, totals
-from .version_counts import VersionFigure, failure_changes, figure_name
+from .failure_counts import failure_changes
 
 # Each count is kept at every width, so that any range is read from a bounded number of rows.
 BUCKET_WIDTHS_S = (60, 600, 3600, 86_400)
@@ -43,7 +44,7 @@ _BUCKETS = (
     .where(
         buckets.c.team == bindparam("team"),
         buckets.c.width_s.in_(BUCKET_WIDTHS_S),
-        buckets.c.start_s.in_(bindparam("keys", expanding=True)),
+        buckets.c.start_s.in_(KEYS),
         buckets.c.queue_id.in_(bindparam("queue_ids", expanding=True)),
     )
     .order_by(*buckets.primary_key)

@@ -1,10 +1,9 @@
 """Stores a message that has too many steps for one row, at a cost per step that does not grow."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import msgpack, structs
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from trailbeam_server.timeline.findings import digest_of, insert_delivery, remove_delivery
 from trailbeam_server.timeline.model.step import Step
@@ -18,7 +17,7 @@ from trailbeam_server.timeline.rules.delivery import (
 from trailbeam_server.timeline.rules.delivery_checks import succeeded_at
 from trailbeam_server.timeline.rules.digest import Digest
 
-from ..database import Transaction, rows_for
+from ..database import KEYS, AnyRow, Transaction, rows_for
 from ..packing import MAX_INLINE_STEPS, decode_step, encode, unpack_steps
 from ..read_control import reserve_memory
 from ..schema import long_deliveries, long_steps
@@ -41,12 +40,12 @@ _delivery = msgpack.Decoder(Delivery).decode
 _steps, _deliveries = long_steps.c, long_deliveries.c
 _its_steps = _steps.team == bindparam("team"), _steps.message_id == bindparam("message_id")
 _STEPS = select(_steps.body).where(*_its_steps)
-_KNOWN = select(_steps.span).where(*_its_steps, _steps.span.in_(bindparam("keys", expanding=True)))
+_KNOWN = select(_steps.span).where(*_its_steps, _steps.span.in_(KEYS))
 _its_deliveries = select(_deliveries.body).where(
     _deliveries.team == bindparam("team"), _deliveries.message_id == bindparam("message_id")
 )
 _DELIVERY = _its_deliveries.where(_deliveries.handle == bindparam("handle"))
-_DELIVERIES = _its_deliveries.where(_deliveries.handle.in_(bindparam("keys", expanding=True)))
+_DELIVERIES = _its_deliveries.where(_deliveries.handle.in_(KEYS))
 _one_other = _its_deliveries.where(
     _deliveries.queue == bindparam("queue"), _deliveries.handle != bindparam("handle")
 ).limit(1)
@@ -73,9 +72,7 @@ def long_steps_of(
     return steps
 
 
-def read_steps(
-    connection: Connection, row: Row[*tuple[Any, ...]], part: range = range(MAX_READ_STEPS)
-) -> list[Step]:
+def read_steps(connection: Connection, row: AnyRow, part: range = range(MAX_READ_STEPS)) -> list[Step]:
     """Returns the steps of a row of `messages` for an answer: those in `part`, in an order that is stable."""
     if row.step_count <= MAX_INLINE_STEPS:
         return unpack_steps(row.body)[part.start : part.stop]

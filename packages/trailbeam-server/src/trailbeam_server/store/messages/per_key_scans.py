@@ -10,12 +10,12 @@ from typing import Any
 
 from sqlalchemy import ARRAY, BigInteger, Connection, Select, bindparam, exists, func, literal, select, true
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..schema import filter_keys, messages
 
 _WITH_OLDER = select(filter_keys.c.filter_key_id).where(
     filter_keys.c.team == bindparam("team"),
-    filter_keys.c.filter_key_id.in_(bindparam("keys", expanding=True)),
+    filter_keys.c.filter_key_id.in_(KEYS),
     exists().where(
         messages.c.filter_key_id == filter_keys.c.filter_key_id, messages.c.last_seen < bindparam("cutoff")
     ),
@@ -32,7 +32,7 @@ _COUNT_UNDELETED = select(
     filter_keys.c.filter_key_id, select(func.count()).select_from(_FIRST_UNDELETED).scalar_subquery()
 ).where(
     filter_keys.c.team == bindparam("team"),
-    filter_keys.c.filter_key_id.in_(bindparam("keys", expanding=True)),
+    filter_keys.c.filter_key_id.in_(KEYS),
 )
 
 

@@ -16,7 +16,7 @@ from trailbeam_server.timeline.rules.delivery import by_handle
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.links import digest_links, step_links
 
-from ..database import ConflictError, Transaction, locking, rows_for
+from ..database import KEYS, ConflictError, Transaction, locking, rows_for
 from ..packing import MAX_INLINE_STEPS, encode, id_of, pack, unpack_digest, unpack_steps
 from ..schema import handles, links, messages, status_records
 from .copy_clues import encode_clues
@@ -40,7 +40,7 @@ _MESSAGES = locking(
     messages.c.last_seen,
 )
 _STATUSES = select(status_records.c.span).where(
-    status_records.c.team == bindparam("team"), status_records.c.span.in_(bindparam("keys", expanding=True))
+    status_records.c.team == bindparam("team"), status_records.c.span.in_(KEYS)
 )
 
 

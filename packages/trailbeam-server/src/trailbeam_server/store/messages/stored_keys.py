@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from trailbeam_server.lists.query import FilterKey
 
-from ..database import Transaction, rows_for
+from ..database import KEYS, Transaction, rows_for
 from ..packing import encode
 from ..revisions import load
 from ..schema import filter_keys
@@ -23,7 +23,7 @@ _decode = msgpack.Decoder(FilterKey).decode
 _key, _of_team = filter_keys.c, filter_keys.c.team == bindparam("team")
 _ADDED = select(_key.filter_key_id, _key.body).where(_of_team, _key.added > bindparam("after"))
 _STORED = select(_key.filter_key_id, _key.body, _key.added, _key.earliest, _key.latest).where(
-    _of_team, _key.filter_key_id.in_(bindparam("keys", expanding=True))
+    _of_team, _key.filter_key_id.in_(KEYS)
 )
 
 

@@ -10,10 +10,10 @@ from msgspec import msgpack, structs
 from sqlalchemy import bindparam, select
 
 from trailbeam_server.timeline.findings import digest_of
+from trailbeam_server.timeline.model.queue_facts import MAX_RETENTION_S
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.timeline.response.queue_counts import counts_of
-from trailbeam_server.timeline.rules.context import MAX_RETENTION_S
 
 from ..database import Transaction, locking, rows_for
 from ..packing import encode, id_of

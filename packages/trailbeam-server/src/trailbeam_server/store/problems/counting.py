@@ -7,12 +7,12 @@ status depends on more than that: a late cause, a task's retry, a redrive, or a 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, Select, case, func, literal, or_, select
+from sqlalchemy import BigInteger, ColumnElement, case, func, literal, or_, select
 
 from trailbeam_server.lists.query import FilterKey
-from trailbeam_server.problems.tally import DAY, Alike, Left, Tally, recent_starts
+from trailbeam_server.problems.tally import Alike, Left, Tally, recent_starts
 from trailbeam_server.timeline.findings import (
     MAX_FAILURES_IN_KEY,
     Cause,
@@ -26,12 +26,13 @@ from trailbeam_server.timeline.findings import (
     when_to_examine,
 )
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import DAY, SECOND
 from trailbeam_server.timeline.rules.conditions import Range
 from trailbeam_server.timeline.rules.links import fifo_group
 from trailbeam_server.timeline.rules.retries import is_dead_letter_copy, retries_of
 from trailbeam_server.timeline.rules.work import WorkRule, WorkStatus, work_rules
 
+from ..database import AnySelect
 from ..queries.children import with_children
 from ..queries.snapshot import Snapshot
 from ..queries.stuck_sql import first_holding, has_filter_key, meets
@@ -167,7 +168,7 @@ class Counting:
     def _retries_matter(self, key: FilterKey) -> bool:
         return self._has_retries and (not self._width or is_celery_retry(key.trouble))
 
-    def _select(self, plan: _Plan, ids: Sequence[int], action: Action) -> Select[*tuple[Any, ...]]:
+    def _select(self, plan: _Plan, ids: Sequence[int], action: Action) -> AnySelect:
         """Selects the messages to which this action applies."""
         wanted = [index for index, each in enumerate(plan.actions) if each == action]
         rule = first_holding(plan.rules, range(len(plan.rules)))

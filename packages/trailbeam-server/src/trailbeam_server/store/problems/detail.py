@@ -13,7 +13,7 @@ from trailbeam_server.problems.answers import FailedCallTree, Problem, ProblemDe
 from trailbeam_server.problems.tags import common_tags
 from trailbeam_server.timeline.findings import problem_id
 from trailbeam_server.timeline.model.step import Queue, Step
-from trailbeam_server.timeline.model.times import SECOND, iso
+from trailbeam_server.timeline.model.times import DAY, SECOND, iso
 from trailbeam_server.timeline.response.summary import Summary
 
 from ..database import rows_for
@@ -38,7 +38,7 @@ def detail_of(snapshot: Snapshot, problem: Problem) -> ProblemDetail:
     first, last = _nanoseconds(problem.first_seen), _nanoseconds(problem.last_seen)
     width_s = next(
         (each for each in BUCKET_WIDTHS_S if last - first < MAX_POINTS * each * SECOND),
-        -(-(last - first) // (MAX_POINTS * 86_400 * SECOND)) * 86_400,
+        -(-(last - first) // (MAX_POINTS * DAY)) * 86_400,
     )
     sample = _listed(snapshot, SAMPLE_SIZE, problem=problem.id) if problem.messages else []
     meanwhile = {

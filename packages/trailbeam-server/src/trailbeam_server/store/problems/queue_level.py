@@ -65,7 +65,7 @@ def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
             if facts.last_polled + stuck_after <= now:
                 quiet.append(queue)
     explained = [problem for problem in problems if problem.severity == "critical"]
-    stalled = {Queue(each.queue, each.region or "", each.account or "") for each in explained}
+    stalled = {Queue.of(each.queue, each.region, each.account) for each in explained}
     holding = _with_old_messages(snapshot, [keys[each] for each in quiet], now - stuck_after)
     holding |= {each for each in quiet if _may_hold_publishes(context.facts(each), now)}
     for queue in holding - stalled:
@@ -86,7 +86,7 @@ def unread_topics(snapshot: Snapshot, team: str) -> dict[tuple[str, Queue], list
     found = {}
     for queue, facts in context.queues.items() if linker.records.lookup.exist else ():
         polled = facts.last_polled
-        if polled is None or polled + POLL_SILENCE >= now or (facts.aws and facts.aws.fresh_depth(now)):
+        if polled is None or polled + POLL_SILENCE >= now or facts.fresh_depth(now):
             continue
         began = now - rules.pace_of(queue, context).period
         if polled <= began and (topics := may_hold_publishes_of(queue, began - context.delay(queue), linker)):

@@ -32,7 +32,7 @@ class StoredQueueRecords:
                 self._keys[key.current][id_] = key
         self._failing: Counter[Queue] = Counter()
         for each in incidents:
-            queue = Queue(each.queue, each.region or "", each.account or "")
+            queue = Queue.of(each.queue, each.region, each.account)
             self._failing[queue] += each.by_work_status.get("failing", 0)
         self._expiring = expiring_by_source(snapshot, team, self._keys)
 

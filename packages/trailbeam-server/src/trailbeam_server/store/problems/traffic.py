@@ -8,9 +8,9 @@ from sqlalchemy import BigInteger, Connection, bindparam, select
 from trailbeam_server.timeline.findings import Release
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.response.version_figures import VersionFigure, by_version, of_releases
 
 from ..messages.counters import BUCKET_WIDTHS_S, decode_counts
-from ..messages.version_counts import VersionFigure, by_version, of_releases
 from ..packing import id_of
 from ..queries.bucket_counts import added
 from ..schema import buckets

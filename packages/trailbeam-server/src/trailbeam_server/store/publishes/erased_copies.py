@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, select
 
-from trailbeam_server.timeline.model.publish import MAX_COPY_DELAY, MAX_COPY_LEAD, Publish
+from trailbeam_server.timeline.model.publish import Publish, is_in_time_for_copy, publish_period
 from trailbeam_server.timeline.model.receipt import OriginLink, Receipt
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.business_tags import business_tags, tags_agree
@@ -15,19 +15,18 @@ from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.envelopes import envelopes_of
 from trailbeam_server.timeline.rules.links import body_link, tag_link
 
-from ..database import Transaction, rows_for
+from ..database import KEYS, Transaction, rows_for
 from ..packing import id_of
 from ..queries.rare_links import rarely_linked
 from ..schema import publish_links, publishes
-from .recording import LOCK_PUBLISHES, decode_publish, publish_row
+from .recording import ANY_PUBLISH, LOCK_PUBLISHES, decode_publish, publish_row
 
 # A topic has far fewer subscribers. A FIFO topic's publish that is repeated for days could have more copies.
 MAX_ERASED_COPIES = 500
 
-_ANY = select(publishes.c.time).where(publishes.c.team == bindparam("team")).limit(1)
 _LINKED = select(publish_links.c.link_id, publish_links.c.time, publish_links.c.publish_id).where(
     publish_links.c.team == bindparam("team"),
-    publish_links.c.link_id.in_(bindparam("keys", expanding=True)),
+    publish_links.c.link_id.in_(KEYS),
     publish_links.c.time.between(bindparam("since"), bindparam("until")),
 )
 
@@ -74,7 +73,7 @@ def note_erased_copies(
 ) -> dict[str, CopyOf]:
     """Notes each message's queue, and any receipt, on its publish. Returns the publishes by message ID."""
     unsent = {id_: digest for id_, digest in erased.items() if not digest.sends}
-    if not unsent or tx.connection.scalar(_ANY, {"team": team}) is None:
+    if not unsent or tx.connection.scalar(ANY_PUBLISH, {"team": team}) is None:
         return {}
     envelopes = {id_: envelopes_of(digest) for id_, digest in unsent.items()}
     raw = {id_: unsent[id_] for id_, its in envelopes.items() if not (its and its[0].topic.kind == "topic")}
@@ -128,15 +127,16 @@ def _alike(
         links[id_] += [("body", body_link(each)) for each in digest.fingerprints]
         links[id_] += [("tag", tag_link(value)) for _, value in business_tags(digest.tags)]
     times = {id_: digest.first_seen for id_, digest in raw.items()}
-    period = min(times.values()) - MAX_COPY_DELAY, max(times.values()) + MAX_COPY_LEAD
+    since, _ = publish_period(min(times.values()))
+    _, until = publish_period(max(times.values()))
     wanted = {link for its in links.values() for _, link in its}
-    found = rarely_linked(connection, publish_links, team, wanted, *period)
+    found = rarely_linked(connection, publish_links, team, wanted, since, until)
     return {
         id_: {
             (kind, publish_id)
             for kind, link in links[id_]
             for time, publish_id in found[link]
-            if -MAX_COPY_LEAD <= times[id_] - time <= MAX_COPY_DELAY
+            if is_in_time_for_copy(time, times[id_])
         }
         for id_ in raw
     }
@@ -165,7 +165,7 @@ def _with_equal_body(
     queues: defaultdict[int, set[Queue]] = defaultdict(set)
     periods: dict[int, tuple[int, int]] = {}
     for digest in raw:
-        since, until = digest.first_seen - MAX_COPY_DELAY, digest.first_seen + MAX_COPY_LEAD
+        since, until = publish_period(digest.first_seen)
         for link_id in (id_of(body_link(each)) for each in digest.fingerprints):
             queues[link_id].add(digest.queue(digest.source_queue))
             known = periods.get(link_id, (since, until))

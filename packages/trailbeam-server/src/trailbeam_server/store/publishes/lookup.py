@@ -12,8 +12,8 @@ from trailbeam_server.timeline.model.times import LATEST
 from ..database import rows_for
 from ..packing import id_of
 from ..queries.snapshot import Snapshot
-from ..schema import horizons, messages, publish_links, publishes
-from .recording import PUBLISHES_BY_ID, decode_publish
+from ..schema import horizons, messages, publish_links
+from .recording import ANY_PUBLISH, PUBLISHES_BY_ID, decode_publish
 
 _link = publish_links.c
 _IN_PERIOD = (
@@ -25,7 +25,6 @@ _IN_PERIOD = (
 _OLDEST = _IN_PERIOD.order_by(_link.time, _link.publish_id)
 _LATEST = _IN_PERIOD.order_by(_link.time.desc(), _link.publish_id.desc())
 _COUNT = select(func.count(_OLDEST.subquery().c.publish_id.distinct()))
-_ANY = select(publishes.c.time).where(publishes.c.team == bindparam("team")).limit(1)
 _HORIZON = select(horizons.c.time).where(horizons.c.team == bindparam("team"))
 _OF_KEY = (
     select(messages.c.last_seen, messages.c.message_id)
@@ -45,7 +44,7 @@ class StoredPublishes:
     @cached_property
     def exist(self) -> bool:
         """Whether the team has any publish. Many have none, and are spared every other query."""
-        return self._connection.scalar(_ANY, {"team": self._team}) is not None
+        return self._connection.scalar(ANY_PUBLISH, {"team": self._team}) is not None
 
     def by_id(self, ids: Collection[str]) -> dict[str, list[Publish]]:
         found: dict[str, list[Publish]] = {}

@@ -12,19 +12,19 @@ from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.rules.links import publish_links
 
 from .. import schema
-from ..database import Transaction, locking, rows_for
+from ..database import KEYS, Transaction, locking, rows_for
 from ..packing import encode, id_of
 from ..schema import publishes, tombstones
 
 decode_publish = msgpack.Decoder(Publish).decode
 
-_keys: Any = bindparam("keys", expanding=True)
 PUBLISHES_BY_ID = select(publishes).where(
-    publishes.c.team == bindparam("team"), publishes.c.publish_id.in_(_keys)
+    publishes.c.team == bindparam("team"), publishes.c.publish_id.in_(KEYS)
 )
+ANY_PUBLISH = select(publishes.c.time).where(publishes.c.team == bindparam("team")).limit(1)
 LOCK_PUBLISHES = locking(*publishes.c["publish_id", "span", "body", "time", "arrived_s"])
 _ERASED = select(tombstones.c.message_key).where(
-    tombstones.c.team == bindparam("team"), tombstones.c.message_key.in_(_keys)
+    tombstones.c.team == bindparam("team"), tombstones.c.message_key.in_(KEYS)
 )
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from trailbeam_server.timeline.findings import Release
 from trailbeam_server.timeline.model.status import Gap, gap_of
 from trailbeam_server.timeline.model.step import Queue
-from trailbeam_server.timeline.model.times import LATEST, SECOND
+from trailbeam_server.timeline.model.times import DAY, LATEST
 from trailbeam_server.timeline.response.caveats import (
     MAX_SEPARATE_CAVEATS,
     Caveat,
@@ -36,7 +36,7 @@ MAX_LOSSES_IN_RANGE = 5000
 # An outage or a loss that touches more queues than this gets one caveat, which names none.
 MAX_QUEUES_NAMED = 100
 # On a list with no range. Otherwise every list would have a caveat, and people would learn to skip them.
-RESTART_SHOWN_FOR = 86_400 * SECOND
+RESTART_SHOWN_FOR = DAY
 
 
 def find_caveats(
@@ -200,7 +200,7 @@ def _if_unknown(snapshot: Snapshot, name: str, region: str | None, account: str 
     if any(queue.fits(name, region, account) for queue in known):
         return _if_not_recorded(snapshot, name, region, account)
     known = known or [queue for context in contexts for queue in context.known_queues]
-    return unknown_queue(Queue(name, region or "", account or ""), known)
+    return unknown_queue(Queue.of(name, region, account), known)
 
 
 def _if_not_recorded(

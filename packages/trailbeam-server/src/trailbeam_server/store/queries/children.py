@@ -6,14 +6,12 @@ from sqlalchemy import Connection, bindparam, select
 
 from trailbeam_server.timeline.rules.links import children_link
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..packing import id_of
 from ..schema import links
 
 _WITH_LINKS = (
-    select(links.c.link_id)
-    .where(links.c.team == bindparam("team"), links.c.link_id.in_(bindparam("keys", expanding=True)))
-    .distinct()
+    select(links.c.link_id).where(links.c.team == bindparam("team"), links.c.link_id.in_(KEYS)).distinct()
 )
 
 

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, Select, func, literal, select
+from sqlalchemy import BigInteger, ColumnElement, func, literal, select
 
 from trailbeam_server.lists.query import FilterKey
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.work import WorkRule, work_of, work_rules
 
+from ..database import AnySelect
 from ..schema import messages
 from .children import with_children
 from .redriven import may_have_copies, suspects, with_copies
@@ -67,7 +68,7 @@ def count_lost(
     return lost
 
 
-def _select(ids: Collection[int], periods: range, besides: Sequence[str] = ()) -> Select[*tuple[Any, ...]]:
+def _select(ids: Collection[int], periods: range, besides: Sequence[str] = ()) -> AnySelect:
     in_range = messages.c.last_seen >= periods.start, messages.c.last_seen < periods.stop
     query = select(messages.c.filter_key_id).where(has_filter_key(ids), *in_range)
     return query.where(messages.c.message_id.not_in(besides)) if besides else query

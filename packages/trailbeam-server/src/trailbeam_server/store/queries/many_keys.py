@@ -6,12 +6,12 @@ until the next one can only have messages beyond the page.
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
 
-from sqlalchemy import ColumnElement, Row, or_, select
+from sqlalchemy import ColumnElement, or_, select
 
 from trailbeam_server.lists.query import FilterKey, Position
 
+from ..database import AnyRow
 from ..schema import filter_keys
 from .snapshot import Snapshot
 
@@ -19,7 +19,7 @@ from .snapshot import Snapshot
 MAX_KEYS_AT_ONCE = 300
 _MAX_BATCH = 5000
 
-MessageRow = Row[*tuple[Any, ...]]
+MessageRow = AnyRow
 # Returns the next rows after a position, in the list's order: as many as asked, or all that are left.
 Source = Callable[[Position | None, int], list[MessageRow]]
 

@@ -2,13 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Container
-from typing import Any
-
-from sqlalchemy import Row
 
 from trailbeam_server.lists.query import Cursor, Position
 
-from ..database import rows_for
+from ..database import AnyRow, rows_for
 from ..messages.reorderings import last_number, reordered_since
 from .snapshot import MESSAGES_BY_ID, Snapshot
 
@@ -40,7 +37,7 @@ class FirstPagePlaces:
     def has_moved(self, team: str, message_id: str) -> bool:
         return (team, message_id) in self._moved
 
-    def moved_rows(self, after: Position | None, size: int) -> dict[Position, Row[*tuple[Any, ...]] | None]:
+    def moved_rows(self, after: Position | None, size: int) -> dict[Position, AnyRow | None]:
         """Returns the next messages that have moved, by where they were. An erased one has no row."""
         if after is None:
             return {}

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from trailbeam_server.timeline.model.queue_facts import QueueClient, QueueFacts
 from trailbeam_server.timeline.model.times import iso
+from trailbeam_server.timeline.response.version_figures import VersionFigure, by_version, figure_name
 
-from ..messages.version_counts import VersionFigure, by_version, figure_name
 from ..reports import ClientReport, ConsumerReport
 
 _CONSUMING: tuple[VersionFigure, ...] = "observed_process", "observed_receive", "observed_other"

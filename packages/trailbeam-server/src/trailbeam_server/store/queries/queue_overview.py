@@ -67,7 +67,7 @@ def row_of(report: QueueReport) -> QueueRow:
     # A queue that merely lacks the SDK comes last, or it would bury the others.
     lacks_sdk = report.aws_only and report.health == "unknown"
     return QueueRow(
-        Place(report.team, Queue(report.name, report.region or "", report.account or "")),
+        Place(report.team, Queue.of(report.name, report.region, report.account)),
         len(_WORST_FIRST) if lacks_sdk else _WORST_FIRST.index(report.health),
         report.lost,
         len(report.failing_consumers),

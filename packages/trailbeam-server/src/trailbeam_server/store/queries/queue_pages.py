@@ -117,7 +117,7 @@ class QueuePages:
             self._snapshot.connection, len(places) * (_BYTES_PER_QUEUE + points * _BYTES_PER_POINT)
         )
         return {
-            Place(each.team, Queue(each.name, each.region or "", each.account or "")): each
+            Place(each.team, Queue.of(each.name, each.region, each.account)): each
             for each in self._reports(sorted(places), per_point)
         }
 

@@ -15,9 +15,9 @@ from trailbeam_server.timeline.model.times import SECOND, iso
 from trailbeam_server.timeline.response.aws_report import aws_report
 from trailbeam_server.timeline.response.caveats import Caveat
 from trailbeam_server.timeline.response.queue_display import queue_display
+from trailbeam_server.timeline.response.version_figures import total_of
 from trailbeam_server.timeline.rules.coverage import needs_sdk, only_aws_knows, source_queues
 
-from ..messages.version_counts import total_of
 from ..publishes.journeys import records_of
 from ..reports import FailingConsumer, Figures, Point, QueueReport
 from .bucket_counts import Series, added, percentiles, read_buckets
@@ -58,7 +58,7 @@ def reports_of(
 
 def add_waiting_publishes(snapshot: Snapshot, report: QueueReport) -> None:
     """Adds them to one report. That takes dozens of queries, which a list of every queue cannot afford."""
-    queue = Queue(report.name, report.region or "", report.account or "")
+    queue = Queue.of(report.name, report.region, report.account)
     waiting = list(waiting_in(queue, Linker(records_of(snapshot, report.team))))
     report.waiting_publishes = sum(each.publishes for each in waiting)
     report.display = replace(report.display, waiting_publishes=[each.describe() for each in waiting])
@@ -186,7 +186,7 @@ class _Batch:
 
 
 def _queue_of(name: str, located: Caveat | Problem) -> Queue:
-    return Queue(name, located.region or "", located.account or "")
+    return Queue.of(name, located.region, located.account)
 
 
 def _points(series: Series, starts: range, empty: list[Point]) -> list[Point]:

@@ -3,23 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from trailbeam_server.timeline.model.times import LATEST
 from trailbeam_server.timeline.rules.bodies import MAX_EQUAL_BODIES
 
-from ..database import rows_for
+from ..database import KEYS, AnySelect, rows_for
 from ..packing import id_of
 
 
 @cache
-def _queries(table: Table) -> tuple[Select[*tuple[Any, ...]], Select[*tuple[Any, ...]]]:
+def _queries(table: Table) -> tuple[AnySelect, AnySelect]:
     team, link_id, time, record_id = table.c
     within = (
         team == bindparam("team"),
-        link_id.in_(bindparam("keys", expanding=True)),
+        link_id.in_(KEYS),
         time.between(bindparam("since"), bindparam("until")),
     )
     rare = select(link_id).where(*within).group_by(link_id).having(func.count() <= MAX_EQUAL_BODIES)

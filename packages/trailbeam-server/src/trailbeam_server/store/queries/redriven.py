@@ -16,7 +16,7 @@ from trailbeam_server.timeline.rules.context import ReadContext
 from trailbeam_server.timeline.rules.redrives import Redrive, consumer_also_sends, copy_of, move_periods
 from trailbeam_server.timeline.rules.stuck import copied_rule, left_dead_letter_queue
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..messages.copy_clues import CopyClues, decode_clues
 from ..schema import links, messages
 from .snapshot import Snapshot
@@ -32,7 +32,7 @@ _DEAD_LETTERS = select(
     messages.c.first_seen,
     messages.c.copy_clues,
 )
-_has_link = links.c.team == bindparam("team"), links.c.link_id.in_(bindparam("keys", expanding=True))
+_has_link = links.c.team == bindparam("team"), links.c.link_id.in_(KEYS)
 _LINKED = select(links.c.link_id, links.c.time, links.c.message_id).where(*_has_link)
 _SHARED_BY_FEW = (
     select(links.c.link_id)

@@ -13,7 +13,7 @@ from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.context import ReadContext, Settings
 from trailbeam_server.timeline.rules.digest import Digest
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..messages.counters import UNPLACED_LOSSES, decode_counts
 from ..messages.stored_keys import StoredKeys
 from ..packing import id_of, unpack_digest
@@ -40,9 +40,7 @@ _COUNT_LINKED = select(func.count()).select_from(
     .limit(bindparam("limit"))
     .subquery()
 )
-MESSAGES_BY_ID = select(messages).where(
-    messages.c.team == bindparam("team"), messages.c.message_id.in_(bindparam("keys", expanding=True))
-)
+MESSAGES_BY_ID = select(messages).where(messages.c.team == bindparam("team"), messages.c.message_id.in_(KEYS))
 LOSSES = (
     select(status_records.c.body)
     .where(

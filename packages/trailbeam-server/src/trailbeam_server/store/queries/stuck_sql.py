@@ -10,7 +10,6 @@ from sqlalchemy import (
     BindParameter,
     ColumnElement,
     Integer,
-    Select,
     Text,
     and_,
     bindparam,
@@ -27,6 +26,7 @@ from trailbeam_server.timeline.rules.conditions import Among, Condition, StoredS
 from trailbeam_server.timeline.rules.stuck import Rule, StuckReason, stuck_rules
 from trailbeam_server.timeline.rules.work import WorkRule
 
+from ..database import AnySelect
 from ..schema import messages
 from .snapshot import Snapshot
 
@@ -164,7 +164,7 @@ def _rule_values(group: RuleGroup) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _counting(shape: _RulesShape, wanted: tuple[int, ...] | None) -> Select[*tuple[Any, ...]]:
+def _counting(shape: _RulesShape, wanted: tuple[int, ...] | None) -> AnySelect:
     """Builds the counting query. It is cached, since building it costs ten times as much as running it."""
     rule = _rule_index(shape)
     some = (
@@ -193,7 +193,7 @@ def count_by_rule(
 
 
 @lru_cache(maxsize=256)
-def _counting_moves(shape: _RulesShape, moved: tuple[int, ...]) -> Select[*tuple[Any, ...]]:
+def _counting_moves(shape: _RulesShape, moved: tuple[int, ...]) -> AnySelect:
     in_range = messages.c.last_seen >= bindparam("since"), messages.c.last_seen < bindparam("until")
     some = (
         select((messages.c.last_seen // bindparam("width", type_=BigInteger)).label("period"))

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from trailbeam_server.timeline.model.hashed_tags import is_hashed
 from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
 from trailbeam_server.timeline.rules.digest import Digest
 from trailbeam_server.timeline.rules.links import children_link
 from trailbeam_server.timeline.rules.work import recorded_work
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..packing import id_of
 from ..schema import links
 
 _COUNTS = (
     select(links.c.link_id, func.count())
-    .where(links.c.team == bindparam("team"), links.c.link_id.in_(bindparam("keys", expanding=True)))
+    .where(links.c.team == bindparam("team"), links.c.link_id.in_(KEYS))
     .group_by(links.c.link_id)
 )
 
@@ -49,5 +50,5 @@ def _receipt(message_id: str, digest: Digest, steps: list[Step], children: int) 
         parent,
         "sent_while_handling" if parent else None,
         tuple(sorted({tag for tag, _ in tags})),
-        min((key_id for (_, value), key_id in tags if key_id and value.startswith("hmac:")), default=None),
+        min((key_id for (_, value), key_id in tags if key_id and is_hashed(value)), default=None),
     )

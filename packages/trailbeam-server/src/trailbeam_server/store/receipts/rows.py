@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 from uuid import UUID
 
 from msgspec import msgpack
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from trailbeam_server.timeline.model.arrival import arrival_s
 from trailbeam_server.timeline.model.receipt import OriginLink, Receipt
 from trailbeam_server.timeline.model.step import Queue
 from trailbeam_server.timeline.rules.links import tag_link
 
-from ..database import Transaction, rows_for
+from ..database import KEYS, AnyRow, Transaction, rows_for
 from ..packing import encode, id_of
 from ..schema import receipt_links, receipt_queues, receipts
 
@@ -43,10 +43,9 @@ class StoredReceipt(NamedTuple):
 
 decode_receipt = msgpack.Decoder(StoredReceipt).decode
 _decode_queue = msgpack.Decoder(Queue).decode
-_keys: Any = bindparam("keys", expanding=True)
-_BY_ID = select(receipts).where(receipts.c.team == bindparam("team"), receipts.c.packed_id.in_(_keys))
+_BY_ID = select(receipts).where(receipts.c.team == bindparam("team"), receipts.c.packed_id.in_(KEYS))
 _QUEUES = select(receipt_queues.c.queue_id, receipt_queues.c.body).where(
-    receipt_queues.c.team == bindparam("team"), receipt_queues.c.queue_id.in_(_keys)
+    receipt_queues.c.team == bindparam("team"), receipt_queues.c.queue_id.in_(KEYS)
 )
 
 
@@ -96,18 +95,18 @@ def _link_rows(team: str, key: bytes, stored: StoredReceipt) -> set[tuple[str, i
     return {(team, id_of(tag_link(value)), stored.last_seen, key) for _, value in stored.tags}
 
 
-def link_rows(rows: Iterable[Row[*tuple[Any, ...]]]) -> list[tuple[str, int, int, bytes]]:
+def link_rows(rows: Iterable[AnyRow]) -> list[tuple[str, int, int, bytes]]:
     return sorted(
         link for row in rows for link in _link_rows(row.team, row.packed_id, decode_receipt(row.body))
     )
 
 
-def erase_receipts(tx: Transaction, rows: Sequence[Row[*tuple[Any, ...]]]) -> None:
+def erase_receipts(tx: Transaction, rows: Sequence[AnyRow]) -> None:
     tx.delete(receipts, sorted((row.team, row.packed_id) for row in rows))
     tx.delete(receipt_links, link_rows(rows))
 
 
-def receipt_rows(connection: Connection, team: str, keys: Iterable[bytes]) -> list[Row[*tuple[Any, ...]]]:
+def receipt_rows(connection: Connection, team: str, keys: Iterable[bytes]) -> list[AnyRow]:
     return list(rows_for(connection, _BY_ID, sorted(set(keys)), team=team))
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, delete, select
 
+from trailbeam_server.timeline.model.hashed_tags import is_hashed
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.receipt import Receipt
 from trailbeam_server.timeline.model.step import Step
@@ -122,7 +123,7 @@ def _trace_links(group: Iterable[Record]) -> Iterator[str]:
 def tag_rows(
     team: str, trace_id: bytes, tags: Iterable[tuple[str, str]], key_id: str | None = None
 ) -> set[tuple[Any, ...]]:
-    kept = [KeptTag(key, value, key_id if value.startswith("hmac:") else None) for key, value in tags]
+    kept = [KeptTag(key, value, key_id if is_hashed(value) else None) for key, value in tags]
     return {(team, trace_id, id_of(each), encode(each)) for each in kept}
 
 

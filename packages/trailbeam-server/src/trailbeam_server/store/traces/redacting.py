@@ -1,13 +1,12 @@
 """Redacts the credentials that an earlier release left in stored spans and logs."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from sqlalchemy import Row, Table, literal, select, tuple_
+from sqlalchemy import Table, literal, select, tuple_
 
 from trailbeam_server.ingest.traces.stored_credentials import redacted_log, redacted_span
 
-from ..database import Transaction
+from ..database import AnyRow, Transaction
 from ..packing import encode
 from ..schema import trace_logs, trace_parts
 from .logs import decode_log
@@ -27,7 +26,7 @@ def redact_traces(tx: Transaction, team: str) -> None:
             _set_body(tx, trace_logs, row, body)
 
 
-def _rows(tx: Transaction, table: Table, team: str) -> Iterator[Row[*tuple[Any, ...]]]:
+def _rows(tx: Transaction, table: Table, team: str) -> Iterator[AnyRow]:
     key = [column for column in table.primary_key if column is not table.c.team]
     query = page = select(table).where(table.c.team == team).order_by(*key).limit(_ROWS_PER_PAGE)
     while rows := tx.connection.execute(page).all():
@@ -36,5 +35,5 @@ def _rows(tx: Transaction, table: Table, team: str) -> Iterator[Row[*tuple[Any, 
         page = query.where(tuple_(*key) > tuple_(*last))
 
 
-def _set_body(tx: Transaction, table: Table, row: Row[*tuple[Any, ...]], body: bytes) -> None:
+def _set_body(tx: Transaction, table: Table, row: AnyRow, body: bytes) -> None:
     tx.upsert(table, [tuple((row._asdict() | {"body": body}).values())])

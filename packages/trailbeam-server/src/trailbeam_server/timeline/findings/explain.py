@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..model.event_ids import event_number
 from ..model.step import Step
 from ..ordering.history import Inference, OrderedHistory
 from .definition import Finding, FindingInput, Message
@@ -46,6 +47,6 @@ def _event_ids(history: OrderedHistory, evidence: Iterable[Step | Inference | No
         for item in evidence
         if isinstance(item, Inference) or (item is not None and item.kind != "handling")
     }
-    ordered = sorted(ids, key=lambda id_: int(id_[1:]))
+    ordered = sorted(ids, key=event_number)
     half = MAX_EVIDENCE // 2
     return ordered if len(ordered) <= MAX_EVIDENCE else ordered[:half] + ordered[-half:]

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from ..model.queue_facts import QueueFacts
+from ..model.queue_facts import MAX_RETENTION_S, QueueFacts
 from ..model.times import LATEST, SECOND, iso
-from ..rules.context import MAX_RETENTION_S
 from ..rules.emptied import completed_move_tasks
 from ..rules.liveness import LIFE_AFTER_REPORT, silent_processes
 from ..rules.redrives import Redrive

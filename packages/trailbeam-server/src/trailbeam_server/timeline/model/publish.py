@@ -15,6 +15,16 @@ MAX_COPY_LEAD = 60 * SECOND  # before the publish, which allows for the publishe
 MAX_COPY_DELAY = 300 * SECOND
 
 
+def publish_period(sent: int) -> tuple[int, int]:
+    """Returns the earliest and latest time of a publish whose copy SQS accepted at the time `sent`."""
+    return sent - MAX_COPY_DELAY, sent + MAX_COPY_LEAD
+
+
+def is_in_time_for_copy(published: int, sent: int) -> bool:
+    since, until = publish_period(sent)
+    return since <= published <= until
+
+
 class Topic(NamedTuple):
     """An SNS topic or an EventBridge bus. An unknown part is empty."""
 

@@ -11,11 +11,12 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from .activity import MINUTE, Activity
-from .aws_facts import AwsFacts, Count, Name, Seconds
+from .aws_facts import AwsFacts, Count, Depth, Name, Seconds
 from .status import Status
 from .step import Step
 from .times import MAX_CLOCK_SKEW, MILLISECOND, SECOND
 
+MAX_RETENTION_S = 14 * 86_400  # SQS's limit
 MAX_CLIENTS = 200
 MAX_PURGES = 20
 MAX_PROCESSES = 500
@@ -132,6 +133,15 @@ class QueueFacts(Struct, omit_defaults=True):
     def has_records(self) -> bool:
         """Whether an SDK has recorded anything on the queue."""
         return bool(self.clients) or self != QueueFacts(self.settings, aws=self.aws)
+
+    @property
+    def retention(self) -> int:
+        """How long SQS keeps a message, in nanoseconds, or SQS's limit if the setting is unknown."""
+        return (self.settings.retention_s or MAX_RETENTION_S) * SECOND
+
+    def fresh_depth(self, now: int) -> Depth | None:
+        """Returns SQS's counts, if `trailbeam sync` read them recently enough to conclude from."""
+        return self.aws.fresh_depth(now) if self.aws else None
 
     @property
     def deleted_at(self) -> int | None:

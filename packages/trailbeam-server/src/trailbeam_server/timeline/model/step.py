@@ -23,6 +23,15 @@ class Queue(NamedTuple):
     region: str = ""
     account: str = ""
 
+    @classmethod
+    def of(cls, name: str, region: str | None, account: str | None) -> "Queue":
+        """Builds a queue from the API's form, in which an unknown part is None."""
+        return cls(name, region or "", account or "")
+
+    @property
+    def location(self) -> tuple[str, str]:
+        return self.region, self.account
+
     def may_be(self, other: "Queue") -> bool:
         """Whether the two may be one queue: they have the same name, and no known part differs."""
         return all(not own or not its or own == its for own, its in zip(self, other, strict=True))

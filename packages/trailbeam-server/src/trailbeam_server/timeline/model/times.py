@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 MILLISECOND = 1_000_000
 SECOND = 1_000_000_000
+DAY = 86_400 * SECOND
 # Ingest refuses later times, so that a time plus any duration still fits a signed 64-bit column.
 LATEST = 7_258_118_400 * SECOND  # 2200-01-01
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..model.event_ids import event_id_of, event_number
 from ..model.step import Step, by_end
 from ..rules.context import ReadContext
 from ..rules.delivery import Delivery
@@ -87,7 +88,7 @@ class OrderedHistory:
 
     def step_name(self, step: Step) -> str:
         """Returns what sentences call a step, such as "step 3" for the event `e3`."""
-        return f"step {int(self.event_id(step)[1:]):,}"
+        return f"step {event_number(self.event_id(step)):,}"
 
     def event_id(self, step: Step) -> str:
         if step.kind == "observed":
@@ -204,11 +205,11 @@ class OrderedHistory:
         self.events += reversed(observed)
         for number, event in enumerate(self.events, 1):
             if isinstance(event, Inference):
-                event.id = f"e{number}"
+                event.id = event_id_of(number)
             elif isinstance(event, Step):
-                self._observed_ids[event.trace_id, event.span_id] = f"e{number}"
+                self._observed_ids[event.trace_id, event.span_id] = event_id_of(number)
             else:
-                self.step_ids.append(f"e{number}")
+                self.step_ids.append(event_id_of(number))
 
 
 def _sends_first(step: Step) -> tuple[bool, tuple[int, int, bytes, bytes]]:

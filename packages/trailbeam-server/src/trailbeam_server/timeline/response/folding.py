@@ -7,6 +7,7 @@ from itertools import groupby
 from msgspec import Struct, field
 
 from ..findings import Finding
+from ..model.event_ids import event_id_of, event_number
 from ..ordering.history import Inference, OrderedHistory
 from .events import STEP_TYPES, InferredEvent, StepEvent
 
@@ -44,7 +45,7 @@ def folds_of(events: Sequence[Event], findings: Sequence[Finding]) -> list[Fold]
 
     def run_key(pair: tuple[int, Event]) -> int | None:
         index, event = pair
-        return None if event.id in shown else int(event.id[1:]) - index
+        return None if event.id in shown else event_number(event.id) - index
 
     runs = (
         [event for _, event in run] for key, run in groupby(enumerate(events), run_key) if key is not None
@@ -60,7 +61,7 @@ def omitted_run(history: OrderedHistory, indexes: range) -> Fold:
             kinds[STEP_TYPES[history.steps[event].kind]] += 1
         else:
             kinds["inference" if isinstance(event, Inference) else "observed"] += 1
-    return Fold(f"e{indexes.start + 1}", f"e{indexes.stop}", _counted(kinds))
+    return Fold(event_id_of(indexes.start + 1), event_id_of(indexes.stop), _counted(kinds))
 
 
 def _shown(events: Sequence[Event], findings: Sequence[Finding]) -> set[str]:

@@ -5,13 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..model.queue_facts import short_id
+from ..model.queue_facts import MAX_RETENTION_S, short_id
 from ..model.status import Gap
 from ..model.step import Step
 from ..model.times import SECOND, duration, iso
 from ..ordering.history import OrderedHistory
 from ..ordering.order import MAX_REDUCED_EDGES, NEAREST
-from ..rules.context import MAX_RETENTION_S
 from ..rules.liveness import silent_processes
 from ..rules.replies import plain_reply
 from ..rules.stuck import may_be_dead_lettered, stuck_rule

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise, takewhile
 
 from ..findings import Finding
+from ..model.event_ids import event_number
 from ..ordering.history import OrderedHistory
 from .notices import Notice
 
@@ -32,8 +33,10 @@ def chosen_events(
     every = range(len(events))
     if sum(sizes) <= MAX_WHOLE_SIZE:
         return every
-    evidence = (int(id_[1:]) - 1 for finding in findings for id_ in finding.events)
-    moves = (int(each.id[1:]) - 1 for each in history.inferences if each.type == "moved_to_dead_letter_queue")
+    evidence = (event_number(id_) - 1 for finding in findings for id_ in finding.events)
+    moves = (
+        event_number(each.id) - 1 for each in history.inferences if each.type == "moved_to_dead_letter_queue"
+    )
     kept = sorted({*every[:EVENTS_AT_EACH_END], *every[-EVENTS_AT_EACH_END:], *evidence, *moves})
     between = (index for a, b in pairwise(kept) if b - a <= MIN_OMITTED for index in range(a, b))
     return sorted({*kept, *between})

@@ -5,9 +5,8 @@ from functools import lru_cache
 from math import log
 from typing import Literal, NamedTuple
 
-from msgspec import json
-
 from ..findings import candidate_codes
+from ..model.step import Operation
 from ..model.times import LATEST, MILLISECOND
 from ..rules.delivery import Delivery
 from ..rules.delivery_checks import accepted_changes, last_step_time, released
@@ -16,6 +15,7 @@ from ..rules.observed import observed_alone, processing_in_dead_letter_queue, qu
 from ..rules.state import recorded_state
 from ..rules.symptoms import dominant_error
 from ..rules.timeouts import time_taken
+from .version_figures import VersionFigure, figure_name
 
 Counted = Literal[
     "sent",
@@ -30,6 +30,12 @@ Counted = Literal[
 ]
 
 MAX_OBSERVED_COUNTED = 100  # of one message's spans that are alike
+_OBSERVED_FIGURES: dict[Operation, VersionFigure] = {
+    "send": "observed_send",
+    "receive": "observed_receive",
+    "process": "observed_process",
+    "other": "observed_other",
+}
 # Figures that only risks read.
 EXTENDED = "timeout extended"
 REPLY_WITH_FAILURE_LIST = "reply with batchItemFailures"
@@ -109,10 +115,13 @@ def _observed_counts(digest: Digest) -> list[tuple[str, str, int]]:
     counts = []
     for each in observed_alone(digest):
         step, queue = each.last, queue_of(each.last, digest)
-        release = json.encode([step.service_name, step.service_version]).decode()
         times = [each.first.time] + [step.time] * (min(each.spans, MAX_OBSERVED_COUNTED) - 1)
-        for figure in [f"observed_{step.operation}", *(["observed_failed"] if each.failed else [])]:
-            counts += [(queue, f"{figure} {release}", time) for time in times]
+        figures = [_OBSERVED_FIGURES[step.operation or "other"]]
+        if each.failed:
+            figures.append("observed_failed")
+        for figure in figures:
+            name = figure_name(figure, step.service_name, step.service_version)
+            counts += [(queue, name, time) for time in times]
     if moved := processing_in_dead_letter_queue(digest):
         counts += [
             (digest.source_queue, each, moved.time) for each in ("dead_lettered", "probably_dead_lettered")

@@ -12,7 +12,7 @@ from ..model.activity import KEPT_MINUTES, MINUTE
 from ..model.queue_facts import QueueClient, QueueFacts
 from ..model.status import Gap
 from ..model.step import Queue
-from ..model.times import SECOND
+from ..model.times import DAY, SECOND
 from .conditions import Among, Condition, Range, StoredStatus
 from .context import ReadContext
 from .liveness import silent_processes
@@ -21,7 +21,7 @@ from .timeouts import MAX_VISIBILITY_S
 
 # Polls are reported every 30 s, and one can last 20 s.
 POLL_REPORT_DELAY = 60 * SECOND
-MIN_HISTORY = 86_400 * SECOND
+MIN_HISTORY = DAY
 GROWTH = 1.5
 GROWING_PERIODS = 3
 # A wait that has fallen below this share of an earlier one is not growing. Smaller dips are noise.

@@ -15,8 +15,6 @@ from .queue_index import QueueIndex
 
 DEFAULT_LAMBDA_TIMEOUT_S = 900
 DEFAULT_VISIBILITY_S = 30
-# SQS keeps a message for 14 days at most, so that is the retention of a queue whose own is unknown.
-MAX_RETENTION_S = 14 * 86_400
 
 
 class Settings(Struct, frozen=True):
@@ -86,7 +84,7 @@ class ReadContext(Struct, frozen=True, dict=True):
     def seen_dead_letter_queues(self, source: Queue) -> list[Queue]:
         """Returns the queues that its messages were seen to move to."""
         found = self._index.find("dead_letters_from", source.name)
-        return [dlq for dlq in found if dlq[1:] == source[1:] and dlq in self.queues]
+        return [dlq for dlq in found if dlq.location == source.location and dlq in self.queues]
 
     def sources_by_name(self, name: str) -> dict[Queue, Queue]:
         """Maps each queue whose `dead_letter_queue` has this name to that dead-letter queue."""

@@ -2,18 +2,17 @@
 
 from ..model.departures import DEPTH_LAG
 from ..model.queue_facts import QueueFacts
-from ..model.times import LATEST, SECOND
-from .context import MAX_RETENTION_S
+from ..model.times import LATEST
 
 MAX_COMPLETED_TASKS = 3
 
 
 def may_still_hold(facts: QueueFacts, now: int) -> bool:
     """Whether the latest reading counted messages, and they cannot all have expired since."""
-    aws, retention = facts.aws, (facts.settings.retention_s or MAX_RETENTION_S) * SECOND
+    aws = facts.aws
     if not (aws and aws.depth and aws.depth.total):
         return False
-    return aws.is_fresh("attributes", now) or now < aws.last_held + retention
+    return aws.is_fresh("attributes", now) or now < aws.last_held + facts.retention
 
 
 def emptied_before(facts: QueueFacts) -> int:

@@ -109,7 +109,7 @@ def _find_copy(message_id: str, digest: Digest, context: ReadContext) -> Redrive
         here = {
             id_: other
             for id_, other in alike.items()
-            if other.source_queue in names and other.queue(other.source_queue)[1:] == source[1:]
+            if other.source_queue in names and other.queue(other.source_queue).location == source.location
         }
         # Equal bodies have the last word, even if they are ambiguous.
         if len(here) > 1:

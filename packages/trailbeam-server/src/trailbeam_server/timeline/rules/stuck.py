@@ -11,7 +11,7 @@ from ..model.step import Queue
 from ..model.times import SECOND
 from . import emptied
 from .conditions import FAILING_FROM, Among, Condition, Range, StoredStatus, StuckColumns, stored_status_of
-from .context import DEFAULT_VISIBILITY_S, MAX_RETENTION_S, ReadContext
+from .context import DEFAULT_VISIBILITY_S, ReadContext
 from .digest import Digest
 from .links import lingering_link
 from .liveness import lost_with_process
@@ -218,7 +218,7 @@ def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadCont
         for start, _ in source.purges
     ]
     rules = [
-        Rule("gone", (Range("age_when_due", _retention(source), queue_default=timeout),), gone_by="expired")
+        Rule("gone", (Range("age_when_due", source.retention, queue_default=timeout),), gone_by="expired")
     ]
     # After the move, the dead-letter queue's purges and retention apply.
     is_fifo = queue.name.endswith(".fifo")
@@ -234,7 +234,7 @@ def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadCont
         rules.append(Rule("gone", (moved_before(dlq.purges[-1][0]),), gone_by="purged", moved=True))
     if redriven := _redriven_at(dlq, queue):
         rules.append(Rule("gone", (moved_before(redriven),), gone_by="redriven", moved=True))
-    expired = kept_from._replace(high=(dlq.deleted_at or context.now) - _retention(dlq))
+    expired = kept_from._replace(high=(dlq.deleted_at or context.now) - dlq.retention)
     rules.append(Rule("gone", (expired,), gone_by="expired", moved=True))
     if dlq.deleted_at:
         in_a_deleted_queue = moved_before(emptied.arrived_before(source, dlq.deleted_at))
@@ -247,8 +247,8 @@ def _probably_moved(stored_status: StoredStatus, queue: Queue, context: ReadCont
     at_limit = used_up[0][0]
     if source.purges:
         rules.append(Rule("dead_lettered", (at_limit, moved_before(source.purges[-1][0])), moved=True))
-    past_retention = Range("first_seen", high=context.now - _retention(source))
-    outlived = Range("age_when_due", high=_retention(source), queue_default=timeout)
+    past_retention = Range("first_seen", high=context.now - source.retention)
+    outlived = Range("age_when_due", high=source.retention, queue_default=timeout)
     return [*rules, Rule("dead_lettered", (at_limit, past_retention, outlived), moved=True)]
 
 
@@ -274,10 +274,10 @@ def _gone(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> li
         visible = Range("due", high=facts.last_empty_poll.time, queue_default=queue_default)
         rules.append(Rule("gone", (Range("last_seen", high=redriven), visible), gone_by="redriven"))
     if facts.deleted_at:
-        expired_first = kept_from._replace(high=facts.deleted_at - _retention(facts))
+        expired_first = kept_from._replace(high=facts.deleted_at - facts.retention)
         rules.append(Rule("gone", (expired_first,), gone_by="expired"))
         rules.append(Rule("gone", (Range("last_received", high=facts.deleted_at),), gone_by="deleted"))
-    expired = kept_from._replace(high=context.now - _retention(facts))
+    expired = kept_from._replace(high=context.now - facts.retention)
     return [*rules, Rule("gone", (expired,), gone_by="expired")]
 
 
@@ -297,7 +297,7 @@ def _taken_by_tasks(dlq: QueueFacts, columns: _Columns, source: QueueFacts | Non
     rules = []
     for start in emptied.completed_move_tasks(dlq):
         when = [columns.held_at._replace(high=emptied.arrived_before(source, start) if source else start)]
-        when.append(columns.kept_from._replace(low=start - _retention(dlq)))
+        when.append(columns.kept_from._replace(low=start - dlq.retention))
         when += [columns.purged_after._replace(low=purge) for purge, _ in dlq.purges if purge < start][-1:]
         rules.append(Rule("gone", tuple(when), gone_by="redriven"))
     return rules
@@ -317,7 +317,7 @@ def _read_empty(facts: QueueFacts, columns: _Columns, before: int) -> list[Rule]
             rules.append(
                 Rule("gone", (held, columns.purged_after._replace(high=purges[-1])), gone_by="purged")
             )
-        expired = columns.kept_from._replace(high=end - _retention(facts))
+        expired = columns.kept_from._replace(high=end - facts.retention)
         rules.append(Rule("gone", (held, expired), gone_by="expired"))
     return [*rules, Rule("gone", (columns.held_at._replace(high=before),), gone_by="emptied")]
 
@@ -331,10 +331,6 @@ def _redriven_at(facts: QueueFacts, queue: Queue) -> int | None:
     if facts.last_empty_poll is None or queue.name.endswith(".fifo"):
         return None
     return max((start for start, end in facts.redrives if end < facts.last_empty_poll.time), default=None)
-
-
-def _retention(facts: QueueFacts) -> int:
-    return (facts.settings.retention_s or MAX_RETENTION_S) * SECOND
 
 
 def _stuck_after(context: ReadContext) -> int:

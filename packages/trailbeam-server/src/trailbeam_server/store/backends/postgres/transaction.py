@@ -13,8 +13,6 @@ from sqlalchemy import (
     Column,
     Connection,
     PrimaryKeyConstraint,
-    Row,
-    Select,
     Table,
     text,
 )
@@ -25,10 +23,9 @@ from sqlalchemy.sql.compiler import DDLCompiler
 from trailbeam_server.store.database import ConflictError, Rows
 from trailbeam_server.store.schema import distribution_column
 
+from ...database import AnyRow, AnySelect
 from . import citus
 from .arrays import Array, type_of
-
-Query = Select[*tuple[Any, ...]]
 
 _MAX_PARAMETERS = 65_535
 
@@ -156,8 +153,8 @@ def _primary_key(key: PrimaryKeyConstraint, compiler: DDLCompiler, **options: An
 
 
 def look_up(
-    connection: Connection, query: Query, keys: Sequence[object], values: dict[str, object]
-) -> Iterator[Row[*tuple[Any, ...]]]:
+    connection: Connection, query: AnySelect, keys: Sequence[object], values: dict[str, object]
+) -> Iterator[AnyRow]:
     """Implements `database.rows_for`, passing the keys as one array."""
     query, column = _with_array(query)
     batches = [keys] if keys else []
@@ -172,7 +169,7 @@ def look_up(
 
 
 @lru_cache(maxsize=256)
-def _with_array(query: Query) -> tuple[Query, Column[Any]]:
+def _with_array(query: AnySelect) -> tuple[AnySelect, Column[Any]]:
     """Rewrites a query's `IN :keys` as `= ANY(:keys)`. Returns it, and the column that it compares."""
     columns = []
 
@@ -183,4 +180,4 @@ def _with_array(query: Query) -> tuple[Query, Column[Any]]:
         columns.append(element.left)
         return element.left == text(f"ANY(CAST(:keys AS {type_of(element.left)}[]))")
 
-    return cast(Query, visitors.replacement_traverse(query, {}, replace)), columns[0]
+    return cast(AnySelect, visitors.replacement_traverse(query, {}, replace)), columns[0]
