@@ -6,6 +6,7 @@ import sys
 import weakref
 
 import pytest
+import tenacity
 
 import trailbeam
 from tests.support.runtime_api import sqs_record
@@ -58,6 +59,16 @@ def test_a_block_and_a_lambda_handler_name_the_programs_own_frame(worker, record
     with pytest.raises(ValueError, match="Expecting"):
         wrap(worker.handler)({"Records": [sqs_record("b")]}, None)
     assert locations(recorded) == ["billing_app.payments:Card.charge:4"] * 2
+
+
+def test_retries_that_gave_up_are_located_in_the_function_that_failed(recorded):
+    @tenacity.retry(stop=tenacity.stop_after_attempt(2))
+    def charge():
+        raise KeyError
+
+    with pytest.raises(tenacity.RetryError), trailbeam.handling(sqs_record("a")):
+        charge()
+    assert locations(recorded)[0].split(":")[1].endswith(".charge")
 
 
 def test_a_group_is_located_by_its_first_member_and_a_success_not_at_all(recorded):

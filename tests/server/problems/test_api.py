@@ -72,11 +72,11 @@ def test_a_problem_its_messages_and_its_call_tree_link_to_each_other(api):
     assert (problem["title"], problem["error_location"]) == (listed["title"], "pay:charge:4")
     assert (problem["failed_call_tree"]["trace_id"], problem["can_ignore"]) == (tree.id, True)
     assert problem["examples"] == ask(api, "messages", problem=problem["id"])["messages"]
+    assert [each["trace_id"] for each in ask(api, "traces", q="dead")["traces"]] == [tree.id]
     timeline = ask(api, "messages/dead")
     assert timeline["problem_id"] == problem["id"]
-    assert [each["error_location"] for each in timeline["events"] if "error_location" in each] == [
-        "pay:charge:4"
-    ]
+    [raised] = [each for each in timeline["events"] if "error_location" in each]
+    assert (raised["error_location"], raised["display"]["details"][0]) == ("pay:charge:4", "at pay:charge:4")
     assert [api.get(f"/api/problems/{id_}").status_code for id_ in ("0" * 16, "orders")] == [404, 400]
 
 

@@ -76,6 +76,13 @@ def test_calls_that_timed_out_or_were_refused_are_the_errors_of_their_link(api, 
     filters, failures = answer["calls"][0]["filters"], listed(api, has_error=True)
     assert (len(listed(api, **filters)), len(failures)) == (25, 20)
     assert listed(api, **filters, link_failed=True) == failures
+    # The refused calls' traces have no span of billing.
+    answer = ask(api, "service-map", service_name="billing")
+    assert links(answer) == {(SHOP, BILLING): (25, 20)}
+    assert (
+        listed(api, **{"service_name": "billing"} | answer["calls"][0]["filters"], link_failed=True)
+        == failures
+    )
 
 
 def call(trace, url, error=None, by="shop", answered_by=None, **more):
@@ -117,6 +124,10 @@ def test_an_unanswered_call_counts_for_a_service_only_if_that_one_alone_answers_
         ((SHOP, "address:gateway"), (1, 1)),
         ((SHOP, "service:stock"), (2, 0)),
     ]
+    assert links(ask(api, "service-map", service_name="billing")) == {
+        (SHOP, BILLING): (4, 1),
+        ("service:cron", BILLING): (1, 1),
+    }
     failures = [listed(api, **each["filters"], link_failed=True) for each in answer["calls"]]
     assert failures == [[trace_id(4)], [trace_id(9)], [trace_id(2)], [trace_id(7)], []]
     assert {

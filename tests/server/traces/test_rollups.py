@@ -6,6 +6,7 @@ import time
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from tests.server.traces.test_statistics import made_span
@@ -17,7 +18,7 @@ from trailbeam_server.ingest.json import JSON
 from trailbeam_server.ingest.request import batch_of
 from trailbeam_server.store import Periods, Policy, open_store, rolling_up, schema
 from trailbeam_server.store.maintenance import rolling_up as making
-from trailbeam_server.store.traces import scan
+from trailbeam_server.store.traces import ranges, scan
 from trailbeam_server.store.traces.rows import unpacked
 from trailbeam_server.traces import rollups
 
@@ -177,6 +178,10 @@ def test_figures_are_exact_up_to_the_limit_and_say_what_they_cover_beyond_it(api
     printed = run("traces", "operations", "--since", "5d", "--endpoint", api.url)
     assert ("6" in printed.out.split(), "approximate" in printed.err) == (True, True)
     assert api.get("/api/traces/operations?from=5d&format=csv").headers["caveats"] == "approximate"
+    printed = run("traces", "operations", "--since", "5d", "--csv", "--endpoint", api.url)
+    assert ("approximate" in printed.err, "missing" in printed.err) == (True, False)
+    narrow = api.get("/api/traces/operations?from=5d&db_system=sqlite&format=csv")
+    assert narrow.headers["caveats"] == "partial"
 
     monkeypatch.setattr(scan, "MAX_THOROUGH_WORK", 3)
     *figures, note = covered()
@@ -186,6 +191,27 @@ def test_figures_are_exact_up_to_the_limit_and_say_what_they_cover_beyond_it(api
         eventually(lambda: ask(api, "insights/databases", from_="5d")["counted_from"] is None)
     # Few traces that take too much work to read are counted from roll-ups too.
     assert covered(to=moment(MIDNIGHT + 300))[:3] == (5, True, None)
+
+
+def test_latency_says_what_it_covers_when_too_many_long_traces_began_earlier(api, monkeypatch):
+    for n in range(4):
+        post_spans(api, span(n, "send", n), span(n, "work", 1000 + 10 * n, parent="send", kind="consumer"))
+    monkeypatch.setattr(ranges, "MAX_LONG_TRACE_WORK", 2)
+    answer = ask(api, "traces/latency", from_=moment(900))
+    assert (answer["span_count"], answer["counted_from"]) == (2, moment(1011.000001))
+    assert "only the newest" in answer["notes"][0]
+
+
+@pytest.mark.sqlite
+def test_a_minute_that_cannot_be_rolled_up_does_not_hold_up_older_ones(api, store):
+    post_spans(api, query("old", "orders"), query("damaged", "items", 60))
+    damaged = schema.traces.update().where(schema.traces.c.first_seen > nanos(MIDNIGHT))
+    store.write(lambda connection: connection.execute(damaged.values(shape=b"unreadable")))
+    maker = making.RollupMaker(store.database)
+    with pytest.raises(msgspec.DecodeError):
+        list(maker.steps(lambda: nanos(DAY)))
+    list(maker.steps(lambda: nanos(DAY)))
+    assert b"orders" in stored_names(store)
 
 
 def test_a_forgotten_trace_leaves_no_name_even_in_a_rollup_that_was_being_made(

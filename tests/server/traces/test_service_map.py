@@ -3,7 +3,7 @@ from tests.support.steps import T0, at, outcome, receive, send
 from tests.support.stores import uneventful
 from tests.support.traces import BASE, ask, listed, post_spans, span, span_id, trace_id
 from trailbeam_server.ingest.batch import Batch
-from trailbeam_server.store.traces import ranges
+from trailbeam_server.store.traces import ranges, scan
 from trailbeam_server.timeline.model.aws_facts import Subscription
 from trailbeam_server.timeline.model.aws_readings import Reading, SyncReport
 from trailbeam_server.timeline.model.publish import Publish
@@ -102,6 +102,9 @@ def test_a_busy_queue_gives_lower_bounds_and_leaves_a_quiet_one_exact(api, monke
     post(api.url, [*busy, *uneventful("quiet", NOW - 600, queue="quiet")])
     sends = [call for call in ask(api, "service-map")["calls"] if call["kind"] == "send"]
     assert [(call["count"], call["count_exact"]) for call in sends] == [(9, False), (1, True)]
+    post_spans(api, span(1, "job"))
+    monkeypatch.setattr(scan, "MAX_TRACES", 0)
+    assert "only some of the messages" in ask(api, "service-map")["notes"][1]
 
 
 def publish(id_, destination="placed", system="aws.sns", **fields):

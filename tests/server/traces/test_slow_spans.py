@@ -1,10 +1,13 @@
 """Finding the slow query or the slow downstream request among many fast ones."""
 
+from array import array
+
 import pytest
 
 from tests.support.commands import run
 from tests.support.traces import ask, every_page, listed, moment, post_spans, span, span_id, trace_id
 from trailbeam_server.store.traces import scan
+from trailbeam_server.traces import tally
 from trailbeam_server.traces.conventions import MAX_LABEL
 from trailbeam_server.traces.statements import MAX_QUERY, statement_of
 
@@ -41,6 +44,41 @@ from trailbeam_server.traces.statements import MAX_QUERY, statement_of
             "UPDATE `t 1` SET a = \"Ann\", b = 'o\\'k', c = 0xFF",
             "UPDATE `t 1` SET a = ?, b = ?, c = ?",
         ),
+        ("mysql", "SELECT a # Ann's\nFROM t WHERE b = 'Ann'", "SELECT a FROM t WHERE b = ?"),
+        ("oracle", "SELECT q'[it's Ann]', Q'!a' b!', 1.5f FROM t", "SELECT ?, ?, ? FROM t"),
+        (
+            "mssql",
+            "SELECT [o'k 1] FROM t WHERE a IN (@a1,@a2) OR b = N'Ann'",
+            "SELECT [o'k 1] FROM t WHERE a IN (?) OR b = ?",
+        ),
+        (
+            "clickhouse",
+            "SELECT \"c\" FROM t WHERE a = '5\\' Ann' AND b",
+            'SELECT "c" FROM t WHERE a = ? AND b',
+        ),
+        ("gcp.spanner", 'SELECT a FROM t WHERE b = "Ann"', "SELECT a FROM t WHERE b = ?"),
+        ("other_sql", "SELECT a FROM t WHERE b = 'O\\'Hara' AND c = 'Ann'", "SELECT a FROM t WHERE b = ?"),
+        (
+            "sqlite",
+            'INSERT INTO "t" ("a") VALUES ("Ann", 1), (NULL, "Bo")',
+            'INSERT INTO "t" ("a") VALUES (?)',
+        ),
+        (
+            "sqlite",
+            'SELECT "a" FROM t WHERE a = "Ann" AND b = "u"."b"',
+            'SELECT "a" FROM t WHERE a = ? AND b = "u"."b"',
+        ),
+        (
+            "postgresql",
+            "SELECT a WHERE b IN ('x'::uuid, 'y'::uuid) OR c = 4111_1111",
+            "SELECT a WHERE b IN (?::uuid) OR c = ?",
+        ),
+        ("cassandra", "SELECT a FROM t WHERE d = 1h30m // Ann", "SELECT a FROM t WHERE d = ?"),
+        ("neo4j", "MATCH (a:User)-->(b {name: 'Ann'}) RETURN b", "MATCH (a:User)-->(b {name: ?}) RETURN b"),
+        ("etcd", "put /users/ann hello", "PUT ?"),
+        ("elasticsearch", "GET /users/_doc/ann?routing=ann", "GET /users/_doc/?"),
+        ("elasticsearch", "GET /users/_search?q=name:ann", "GET /users/_search?"),
+        ("mongodb", 'find {name: /^Ann/i, "ann@example.com": 1}', 'find {name: ?, "?": ?}'),
         ("redis", "hset user:ann name Ann", "HSET ?"),
         (
             "mongodb",
@@ -99,6 +137,26 @@ def test_a_rare_slow_query_has_its_own_row_which_opens_its_slowest_spans(api):
     assert [each["matched_span"]["duration_ms"] for each in opened] == [902, 901]
     [row] = ask(api, "insights/databases", **between)["rows"]
     assert (row["count"], row["trace_count"], row["max_ms"]) == (2, 2, 902)
+
+
+def test_spans_that_are_named_by_their_query_share_a_row_without_its_values(api):
+    texts = [f"SELECT * FROM users WHERE name = '{name}'" for name in ("Ann", "Bo", "Cy")]
+    attributes = [{"db.system": "postgresql", "db.statement": text} for text in (*texts[:2], None)]
+    post_spans(api, *(span(n, texts[n], attributes=attributes[n]) for n in range(3)))
+    [row] = ask(api, "insights/databases", group_by="statement")["rows"]
+    assert row["db_operation"] == row["db_statement"] == "SELECT * FROM users WHERE name = ?"
+    assert len(listed(api, **row["filters"])) == 3
+    post_spans(
+        api, span(3, "--", attributes={"db.system": "sqlite", "db.statement": "-- why\nDELETE FROM t"})
+    )
+    assert listed(api, db_operation="DELETE") == [trace_id(3)]
+
+
+def test_percentiles_of_many_durations_are_exact(monkeypatch):
+    monkeypatch.setattr(tally, "_RUN", 7)
+    counted = tally.Tally()
+    counted.add_durations(array("q", (n * 37 % 100 * 10**6 for n in range(100))))
+    assert counted.percentiles_ms(1, 50, 95, 100) == [0, 49, 94, 99]
 
 
 def checkouts(api):

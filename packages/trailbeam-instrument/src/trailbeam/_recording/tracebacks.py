@@ -49,16 +49,23 @@ def find_location(error: BaseException, handler: object) -> str | None:
 
 
 def _exceptions(error: BaseException) -> list[BaseException]:
-    """Returns the exceptions to search: a group's first member, the exception, and then its causes."""
+    """Returns the exceptions to search: the one that it reports, the exception, and then its causes."""
     found = [error]
-    while isinstance(found[0], BaseExceptionGroup) and len(found) < MAX_EXCEPTIONS:
-        found.insert(0, found[0].exceptions[0])
+    while (reported := _reported_by(found[0])) is not None and len(found) < MAX_EXCEPTIONS:
+        found.insert(0, reported)
     while len(found) < MAX_EXCEPTIONS:
         cause = found[-1].__context__ if found[-1].__cause__ is None else found[-1].__cause__
         if cause is None:
             break
         found.append(cause)
     return found
+
+
+def _reported_by(error: BaseException) -> BaseException | None:
+    """Returns a group's first member, or the last attempt's error if a retrying library gave up."""
+    if isinstance(error, BaseExceptionGroup):
+        return error.exceptions[0]
+    return error.__cause__ if type(error).__name__ == "RetryError" else None
 
 
 def _frames(error: BaseException) -> Iterator[_Frame]:

@@ -51,6 +51,8 @@ class CsvTable(NamedTuple):
         codes = {each.code for each in getattr(answer, "caveats", ())}
         if self.items == "values" and not getattr(answer, "exact", True):
             codes.add("not_all_examined")
+        if getattr(answer, "counted_from", None) or getattr(answer, "uncounted", 0):
+            codes.add("partial")
         if getattr(answer, "approximate", False):
             codes.add("approximate")
         headers = {

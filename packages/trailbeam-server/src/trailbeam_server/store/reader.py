@@ -206,8 +206,8 @@ class Reader(Snapshot):
     def rolled_up(self, statistic: Statistic, search: Search) -> rollups.RolledUp:
         return rollups.read_rollups(self.connection, self.teams, statistic, search, self.now)
 
-    def long_traces(self, began_before: int, lasted_until: int) -> Iterator[TraceRow]:
-        return ranges.long_traces(self, began_before, lasted_until)
+    def long_traces(self, began_before: int, lasted_until: int) -> ranges.LongTraces:
+        return ranges.LongTraces(self, began_before, lasted_until)
 
     def messages_within(self, period: range, service: str | None) -> Iterator[ranges.MappedMessage]:
         return ranges.messages_within(self, period, service)

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec import Struct, field, msgpack
 
-from .conventions import label
-from .span import Span
+from .conventions import UNKNOWN, label
+from .span import Database, Span
 from .statements import MAX_QUERY, statement_of
 
 # `urlsplit` refuses a URL whose password has become `[redacted]`.
 _URL = re.compile(r"\w+://(?:[^/?#]*@)?(?P<host>\[[^]/]*]|[^:/?#[]+)(?::(?P<port>[0-9]+))?")
+_SIGN_OF_VALUES = re.compile("['=<>({]")
 
 
 class _Attributes(Struct, gc=False):
@@ -34,13 +35,21 @@ class _Detail(Struct, array_like=True, gc=False):
 _decode = msgpack.Decoder(_Detail).decode
 
 
-def statement_in(span: Span) -> str | None:
-    """Returns a database span's statement, or else its summary or name. None for any other span."""
-    if span.database is None:
-        return None
-    found = _decode(span.detail).attributes
+def query_in(span: Span) -> tuple[Database | None, str | None]:
+    """Returns a database span's operation, and its statement or else summary or name. Neither has values."""
+    if (database := span.database) is None:
+        return None, None
+    found, name = _decode(span.detail).attributes, span.name
     query = str(found.query or found.old_query or "")[:MAX_QUERY]
-    return statement_of(span.database.system, query) or label(found.summary or "") or span.name
+    statement = statement_of(database.system, query)
+    # Instrumentations name a span by its query's first word, which may begin a comment, or by all of it.
+    if name.startswith(("--", "/*")) and statement:
+        name = statement.split()[0]
+    elif _SIGN_OF_VALUES.search(name) or (" " in name and name == label(query)):
+        name = statement_of(database.system, name) or UNKNOWN
+    if database.operation == span.name:
+        database = database._replace(operation=name)
+    return database, statement or label(found.summary or "") or name
 
 
 def address_in(span: Span) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from heapq import heappop, heappush
 from operator import add, sub
 
-from .client_spans import statement_in
+from .client_spans import query_in
 from .conventions import without_ids
 from .flows import FlowCounter
 from .messaging import usual_spelling
@@ -184,9 +184,9 @@ class OutlineBuilder:
                 system=usual_spelling(span.messaging.system)
             )
             name, failed = without_ids(span.name) if entry else None, span.status == "error"
+            database, statement = query_in(span)
             signature = Signature(
-                *(origin.service, origin.environment, name, failed),
-                *(span.http, span.database, messaging, statement_in(span)),
+                origin.service, origin.environment, name, failed, span.http, database, messaging, statement
             )
             if signature not in self._samples:
                 insort(self._signatures, signature, key=pack)

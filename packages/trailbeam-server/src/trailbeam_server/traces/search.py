@@ -117,6 +117,11 @@ class Search(Struct, frozen=True, kw_only=True):
         longest = self.max_span_duration
         return range(self.min_span_duration or 0, 2**63 if longest is None else longest + 1)
 
+    @property
+    def filters_spans(self) -> bool:
+        """Whether a filter is about one span, which must then be of `service_name`."""
+        return any(self._filtered_aspects())
+
     def likeliest_span_type(self) -> SpanType:
         """Returns the type of span that the filters are about. Of several, it is the usually deepest."""
         filtered = set(self._filtered_aspects())

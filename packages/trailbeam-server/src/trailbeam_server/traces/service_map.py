@@ -187,6 +187,8 @@ class MapBuilder:
             filters = row_filters(team, since, until, caller=source, callee=target)
             if counts.addresses:
                 filters["callee_address"] = ",".join(sorted(counts.addresses))
+            if counts.in_any_trace:
+                filters["service_name"] = ""
             ends = self._id(team, source), self._id(team, target)
             yield MapCall(*ends, kind, "spans", counts.count, counts.errors, self._spans_exact, filters)
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
-from .flows import Flows, address_node
+from .flows import Flows, address_node, service_node
 from .search import TraceRow
 from .statistics import ANY_SERVICE
 from .tally import Tallies, Tally
@@ -46,6 +47,7 @@ class Counts(Struct, gc=False):
     traces: int = 0
     exact: bool = True
     addresses: tuple[str, ...] = ()  # of a link's calls that have no span at their other end
+    in_any_trace: bool = False  # a link that is counted regardless of the filter by service
 
     def add(self, more: "Counts | Tally") -> None:
         self.count += more.count
@@ -56,6 +58,17 @@ class Counts(Struct, gc=False):
 class SpanLinks(NamedTuple):
     services: dict[tuple[str, str], Counts]  # by team and name
     links: dict[tuple[str, str, str], Counts]  # by team, source node and target node
+
+    def is_called(self, service: str) -> bool:
+        return any(target == service_node(service) for _, _, target in self.links)
+
+    def add_unanswered(self, service: str, whole: "SpanLinks") -> None:
+        """Takes the links with unanswered calls to a service from `whole`, the map of every service."""
+        for (team, source, target), counts in whole.links.items():
+            if target == service_node(service) and counts.addresses:
+                self.links[team, source, target] = replace(counts, in_any_trace=True)
+                caller = team, source.removeprefix(service_node(""))
+                self.services.setdefault(caller, whole.services[caller])
 
 
 def span_links(tallies: Tallies) -> SpanLinks:

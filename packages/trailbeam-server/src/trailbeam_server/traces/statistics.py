@@ -269,10 +269,9 @@ class EntrySpans(NamedTuple):
     name: str | None
     route: str | None
 
-    def timed(self, traces: Iterable[TraceRow]) -> list[tuple[int, int]]:
-        """Returns the start and duration of each matching span. The traces must have their samples."""
+    def add_times(self, traces: Iterable[TraceRow], starts: "array[int]", durations: "array[int]") -> None:
+        """Appends the start and duration of each matching span. The traces must have their samples."""
         plans: dict[int, list[int]] = {}
-        found = []
         for trace in traces:
             if trace.shape_id not in plans:
                 plans[trace.shape_id] = [
@@ -281,10 +280,9 @@ class EntrySpans(NamedTuple):
             if plan := plans[trace.shape_id]:
                 samples = decode_samples(trace.samples)
                 for index in plan:
-                    found += [
-                        (trace.start + offset, took) for offset, took in zip(*samples[index], strict=True)
-                    ]
-        return found
+                    offsets, own = samples[index]
+                    starts.fromlist([trace.start + offset for offset in offsets])
+                    durations.fromlist(own)
 
     def _matches(self, span: Signature) -> bool:
         return (

@@ -1,7 +1,7 @@
 """The figures behind one row of a statistic. They can be added up, so roll-ups store them too."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
@@ -17,6 +17,7 @@ BUCKET = 60 * SECOND  # the shortest period that a roll-up covers
 _GROWTH = 1.019
 _LOG_GROWTH = log(_GROWTH)
 _ZERO_BIN = -1
+_RUN = 200_000
 
 K = TypeVar("K")
 # A team, a service, and the names that make the row.
@@ -69,8 +70,7 @@ class Tally(Struct, array_like=True, gc=False):
     def percentiles_ms(self, *percents: int) -> list[float | None]:
         """Returns percentiles by nearest rank, or None for each if there are no durations."""
         if self.durations:
-            ordered = sorted(array("q", self.durations))
-            return [ordered[_rank(len(ordered), each) - 1] / MILLISECOND for each in percents]
+            return [each / MILLISECOND for each in _percentiles(self.durations, percents)]
         if not self.bins:
             return [None] * len(percents)
         bins = sorted(self.bins)
@@ -87,6 +87,20 @@ def merge_into(tallies: dict[K, Tally], more: Iterable[tuple[K, Tally]]) -> None
     for key, tally in more:
         if (known := tallies.setdefault(key, tally)) is not tally:
             known.merge(tally)
+
+
+def _percentiles(packed: bytearray, percents: Iterable[int]) -> list[int]:
+    """Sorts the durations in runs, since a list of them all would take five times their memory."""
+    values = memoryview(packed).cast("q")
+    runs = [array("q", sorted(values[at : at + _RUN])) for at in range(0, len(values), _RUN)]
+    ranks = [_rank(len(values), each) for each in percents]
+    if len(runs) == 1:
+        return [runs[0][rank - 1] for rank in ranks]
+
+    def up_to(duration: int) -> int:
+        return sum(bisect_right(run, duration) for run in runs)
+
+    return [bisect_left(range(max(run[-1] for run in runs)), rank, key=up_to) for rank in ranks]
 
 
 def _rank(count: int, percent: int) -> int:

@@ -13,10 +13,10 @@ from trailbeam_server.traces.tally import BUCKET, Tallies
 DAY = 86_400 * SECOND
 
 _APPROXIMATE = (
-    "These figures are approximate, since the range holds too many traces to read one by one. "
+    "These figures are approximate, since the range holds too many traces or spans to read one by one. "
     "They cover all of it, in whole minutes, and percentiles are within 1%."
 )
-_TOO_MANY = "The range holds too many traces to read one by one, so only the newest are counted."
+_TOO_MANY = "The range holds too many traces or spans to read one by one, so only the newest are counted."
 _ADVICE = " To count them all, filter by no more than time, service and environment."
 _NOT_ROLLED_UP = (
     "These figures are approximate, and only the newest traces are counted, "
@@ -45,10 +45,10 @@ class CountedRange:
         """The scan starts `lead` earlier than the range, to find traces with later spans inside it."""
         return self._reader.scan_traces(replace(self.search, since=max(0, self.since - lead)), extra, samples)
 
-    def cut_to(self, scan: Scan, lead: int = 0) -> None:
+    def cut_to(self, complete_from: int | None, lead: int = 0) -> None:
         """Leaves out of the range what a finished scan did not reach."""
-        if scan.complete_from is not None:
-            self.since = min(scan.complete_from + lead, self.until)
+        if complete_from is not None:
+            self.since = min(complete_from + lead, self.until)
 
     def has_too_many(self) -> bool:
         return self._reader.has_too_many_traces(range(self.since, self.until))
@@ -59,7 +59,7 @@ class CountedRange:
             scan = self.scan("flows" if statistic.is_map else None, statistic.reads_samples).thorough()
             tallies = statistic.tally(scan, self.search)
             if not (broad and scan.stopped_at):
-                self.cut_to(scan)
+                self.cut_to(scan.complete_from)
                 return tallies
         return self.rolled_up(statistic)
 

@@ -111,7 +111,7 @@ def trace_facets(caller: Caller, params: FacetsParams) -> Facets:
         scan = counted.scan("head" if search.tag_key else None)
         every, part = scan.traces(filtered=False), params.facet_search or ""
         total, facets = facets_of(every, search, reader.now, scan.tag_keys, params.facet, part, params.limit)
-        counted.cut_to(scan)
+        counted.cut_to(scan.complete_from)
     return Facets(total, facets, **counted.fields(None))
 
 

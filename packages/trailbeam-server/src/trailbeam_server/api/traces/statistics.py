@@ -1,7 +1,7 @@
 """The endpoints for operations, latency, insights and the service map."""
 
 from array import array
-from itertools import chain
+from itertools import compress
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from trailbeam_server.timeline.model.times import SECOND
 from trailbeam_server.traces import rollups, statistics
 from trailbeam_server.traces.search import Search
 from trailbeam_server.traces.service_map import MapBuilder
-from trailbeam_server.traces.span_links import span_links
+from trailbeam_server.traces.span_links import SpanLinks, span_links
 from trailbeam_server.traces.stats_models import (
     DatabaseRow,
     HttpRow,
@@ -32,6 +32,7 @@ from .counting import DAY, CountedRange
 from .parameters import DatabaseParams, InsightParams, LatencyParams, MapParams, OperationsParams
 
 MAX_LATENCY_DAYS = 31
+_SOME_MESSAGES = "Links to and from SQS count only some of the messages, and a quiet one may be missing."
 
 
 def operations(caller: Caller, params: OperationsParams) -> Operations:
@@ -61,8 +62,8 @@ def latency(caller: Caller, params: LatencyParams) -> Latency:
         if counted.until - counted.since > MAX_LATENCY_DAYS * DAY + (0 if params.until else 60 * SECOND):
             raise ApiError(400, f"from and to must be at most {MAX_LATENCY_DAYS} days apart")
         broad = chosen.name is None and chosen.route is None
-        tally = None if broad and counted.has_too_many() else _exact_latency(reader, counted, chosen)
-        if tally is None or (broad and counted.since > counted.asked_since):
+        tally = None if broad and counted.has_too_many() else _exact_latency(reader, counted, chosen, broad)
+        if tally is None:
             tally = Tally()
             for (_, _, environment), part in counted.rolled_up(rollups.ENTRIES).items():
                 if chosen.environment in (None, environment):
@@ -71,15 +72,25 @@ def latency(caller: Caller, params: LatencyParams) -> Latency:
     return Latency(tally.count, p50, p95, p99, **counted.fields("spans"))
 
 
-def _exact_latency(reader: Reader, counted: CountedRange, chosen: statistics.EntrySpans) -> Tally:
-    """Counts the spans that began in the range, even in traces that began before it."""
+def _exact_latency(
+    reader: Reader, counted: CountedRange, chosen: statistics.EntrySpans, broad: bool
+) -> Tally | None:
+    """Counts the spans that began in the range, even in traces that began before it.
+
+    Returns None if the range's own traces are too much to read, and `broad` says that roll-ups can answer.
+    """
     scan = counted.scan(samples=True, lead=MAX_SHORT_DURATION).thorough()
-    timed = chosen.timed(scan)
+    starts, durations = array("q"), array("q")
+    chosen.add_times(scan, starts, durations)
+    if broad and scan.stopped_at:
+        return None
     scanned_from = scan.complete_from or max(0, counted.since - MAX_SHORT_DURATION)
-    counted.cut_to(scan, MAX_SHORT_DURATION)
-    older = chosen.timed(reader.long_traces(scanned_from, counted.since))
+    counted.cut_to(scan.complete_from, MAX_SHORT_DURATION)
+    older = reader.long_traces(scanned_from, counted.since)
+    chosen.add_times(older, starts, durations)
+    counted.cut_to(older.complete_from)
     period = range(counted.since, counted.until)
-    durations = array("q", (took for start, took in chain(timed, older) if start in period))
+    durations = array("q", compress(durations, map(period.__contains__, starts)))
     tally = Tally(len(durations))
     tally.add_durations(durations)
     return tally
@@ -113,13 +124,26 @@ def service_map(caller: Caller, params: MapParams) -> ServiceMap:
     """Which services call each other, and the queues, topics and buses between them."""
     with caller.read() as reader:
         counted = CountedRange(reader, params.search(caller, reader)[0])
-        spans = span_links(counted.tally(rollups.MAP))
+        spans = _span_links(reader, counted)
         builder = MapBuilder(len(caller.teams) > 1, spans, spans_exact=not counted.uncounted)
         _add_messages(builder, reader, counted)
     contents = builder.build(
         counted.since, counted.until, params.service_limit, params.call_limit, params.sort == "errors"
     )
-    return ServiceMap(*contents, **counted.fields("spans"))
+    fields = counted.fields("spans")
+    if counted.approximate and any(call.filters is None and not call.count_exact for call in contents.calls):
+        fields["notes"].append(_SOME_MESSAGES)
+    return ServiceMap(*contents, **fields)
+
+
+def _span_links(reader: Reader, counted: CountedRange) -> SpanLinks:
+    """Counts services and links. A service's map also has the calls that never reached it."""
+    spans, search = span_links(counted.tally(rollups.MAP)), counted.search
+    if search.service_name and not search.filters_spans and spans.is_called(search.service_name):
+        whole = CountedRange(reader, replace(search, service_name=None))
+        spans.add_unanswered(search.service_name, span_links(whole.tally(rollups.MAP)))
+        counted.uncounted = max(counted.uncounted, whole.uncounted)
+    return spans
 
 
 def _add_messages(builder: MapBuilder, reader: Reader, counted: CountedRange) -> None:

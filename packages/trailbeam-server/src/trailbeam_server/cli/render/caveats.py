@@ -15,6 +15,8 @@ _IN_CSV = {
     "not_all_examined": "no message has that tag, or a value is on too many to check",
     "list_changed": "the list changed too much while it was read",
 }
+# The commands for traces explain these in the server's own words.
+_OF_TRACES = {"approximate", "partial"}
 
 
 def print_caveats(console: Console, caveats: list[Json]) -> None:
@@ -26,6 +28,6 @@ def print_caveats(console: Console, caveats: list[Json]) -> None:
 
 def remark_on_csv(codes: Collection[str]) -> None:
     """CSV has no room for caveats, so the server names only their codes."""
-    if codes:
+    if codes := set(codes) - _OF_TRACES:
         reasons = "; ".join(_IN_CSV.get(code, code) for code in sorted(codes))
         remark(f"Rows may be missing: {reasons}. Run it without --csv for the details.")

@@ -34,6 +34,7 @@ _BUCKETS_PER_LOOK = 500
 _MAX_WAIT = 9
 # A long trace changes its minute again and again. That is made again only after this many times its cost.
 _REPEAT_WAIT = 200
+_RETRY_S = 300
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +109,12 @@ class RollupMaker:
 
     def _make(self, bucket: _Bucket, changed: int) -> bool:
         began = time.thread_time()
+        # If this fails, the older buckets get their turn.
+        self._not_before[bucket] = time.monotonic() + _RETRY_S
         with self._database.reading(self.control) as connection:
             rollups = (_from_traces if bucket.width_s == MINUTE_S else _from_narrower)(connection, bucket)
         if rollups is None:
+            del self._not_before[bucket]
             return False
         bodies = {each.name: packed(rollup) for each, rollup in zip(STATISTICS, rollups, strict=True)}
         empty = not any(rollup.tallies for rollup in rollups)

@@ -1,7 +1,9 @@
 """Time-range queries for statistics: long traces that began earlier, and the messages for the service map."""
 
+import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
 from sqlalchemy import func, select
 
@@ -20,8 +22,10 @@ from ..queries.many_keys import keys_seen_since
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
 from ..schema import links, messages, publishes, traces
 from .rows import KEYS, TEAM
-from .scan import decode_shape, listing
+from .scan import BYTES_PER_WORK, decode_shape, listing, newest
 
+# A backlog makes every trace that waits in it a long one.
+MAX_LONG_TRACE_WORK = 200_000
 MAX_MAPPED_MESSAGES = 20_000
 MAX_MAPPED_PUBLISHES = 20_000
 
@@ -31,15 +35,32 @@ MappedMessage = tuple[str, Sequence[Step], bool]
 _LINKED = select(links.c.message_id).where(links.c.team == TEAM, links.c.link_id.in_(KEYS))
 
 
-def long_traces(snapshot: Snapshot, began_before: int, lasted_until: int) -> Iterator[TraceRow]:
-    """Yields the long traces that began before one time and lasted until another, with their samples."""
-    c = traces.c
-    query = listing(None, samples=True).add_columns(c.shape)
-    query = query.where(
-        c.team.in_(snapshot.teams), c.long_until >= lasted_until, c.first_seen + 0 < began_before
-    )
-    for *fields, shape in snapshot.connection.execute(query):
-        yield TraceRow._make((*fields, decode_shape(shape)))
+class LongTraces:
+    """Iterates over the long traces that began before one time and lasted until another, with their samples.
+
+    Those that lasted longest come first. If it runs out of work, the traces that are left all ended before
+    `complete_from`. Otherwise that stays None.
+    """
+
+    def __init__(self, snapshot: Snapshot, began_before: int, lasted_until: int) -> None:
+        c = traces.c
+        query = select(c.long_until, c.trace_id, c.shape, *listing(None, samples=True).selected_columns)
+        query = query.where(c.long_until >= lasted_until, c.first_seen + 0 < began_before)
+        self._rows = [
+            newest(snapshot.connection, query.where(c.team == team), 2**63 - 1, c.long_until, c.trace_id)
+            for team in snapshot.teams
+        ]
+        self.complete_from: int | None = None
+
+    def __iter__(self) -> Iterator[TraceRow]:
+        work = 0
+        for ended, _, shape, *fields in heapq.merge(*self._rows, key=itemgetter(0), reverse=True):
+            if work >= MAX_LONG_TRACE_WORK:
+                self.complete_from = (ended // 1000 + 1) * 1000
+                return
+            trace = TraceRow._make((*fields, decode_shape(shape)))
+            work += 1 + (len(shape) + len(trace.samples)) // BYTES_PER_WORK
+            yield trace
 
 
 def messages_within(snapshot: Snapshot, period: range, service: str | None) -> Iterator[MappedMessage]:

@@ -26,7 +26,7 @@ from ..queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, StoredMessageLo
 from ..read_control import reserve_memory
 from ..schema import trace_links, trace_values, traces
 from .logs import TraceLogs
-from .rows import KEYS, SIZES, TEAM, draining, parts_of, spans_in, unpacked, unpacked_size
+from .rows import KEYS, LINKS, SIZES, TEAM, draining, parts_of, spans_in, unpacked, unpacked_size
 from .scan import decode_shape, linked, listing
 
 MAX_MESSAGES = 500
@@ -37,7 +37,6 @@ _DAY = 86_400 * SECOND
 
 _decode_texts = msgpack.Decoder(dict[SlotName, str]).decode
 
-LINKS = select(trace_links).where(trace_links.c.team == TEAM, trace_links.c.link_id.in_(KEYS))
 _BY_ID = traces.c.team == TEAM, traces.c.trace_id.in_(KEYS)
 STORED = select(traces.c.trace_id).where(*_BY_ID)
 _SUMMARIES = listing("head").add_columns(traces.c.shape, traces.c.last_seen).where(*_BY_ID)

@@ -15,7 +15,7 @@ from trailbeam_server.traces.span import Origin, Span
 
 from ..database import locking, rows_for
 from ..packing import encode, id_of
-from ..schema import trace_parts, traces
+from ..schema import trace_links, trace_parts, traces
 
 # A longer trace is also indexed by its end, so that a time range finds its later spans.
 MAX_SHORT_DURATION = 60 * SECOND
@@ -28,6 +28,7 @@ LinkRow = tuple[str, int, int, bytes, str]
 KEYS: Any = bindparam("keys", expanding=True)
 TEAM: Any = bindparam("team")
 LOCKING = locking(traces.c.trace_id, traces.c.first_seen, traces.c.last_seen, traces.c.heard, traces.c.cut)
+LINKS = select(trace_links).where(trace_links.c.team == TEAM, trace_links.c.link_id.in_(KEYS))
 OF_TRACES = trace_parts.c.team == TEAM, trace_parts.c.trace_id.in_(KEYS)
 _PARTS = select(trace_parts.c.trace_id, trace_parts.c.part, trace_parts.c.written, trace_parts.c.body).where(
     *OF_TRACES, trace_parts.c.part >= bindparam("first")

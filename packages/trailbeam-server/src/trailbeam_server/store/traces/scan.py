@@ -14,6 +14,7 @@ from sqlalchemy import Column, Connection, Select, literal, null, select, tuple_
 
 from trailbeam_server.timeline.model.times import LATEST
 from trailbeam_server.timeline.rules.links import tag_link
+from trailbeam_server.traces.links import delivery_link
 from trailbeam_server.traces.outline import Shape
 from trailbeam_server.traces.search import Search, TraceRow
 from trailbeam_server.traces.span_durations import SpanDurations
@@ -23,7 +24,7 @@ from ..messages.long_messages import read_steps
 from ..packing import id_of
 from ..queries.snapshot import MESSAGES_BY_ID
 from ..schema import trace_links, traces
-from .rows import KEYS, TEAM
+from .rows import KEYS, LINKS, TEAM
 
 # One unit of work is one trace. Decoding a new shape or a large trace counts as several.
 MAX_WORK = 200_000
@@ -31,7 +32,7 @@ MAX_WORK = 200_000
 MAX_TRACES = 200_000
 MAX_THOROUGH_WORK = 1_000_000
 _SHAPE_WORK = 10
-_BYTES_PER_WORK = 128
+BYTES_PER_WORK = 128
 _MAX_SHAPES = 20_000
 _PAGE_SIZES = 256, 4096  # rows in the first page, and in the largest
 _BYTES_PER_PAGE = 8 * 2**20
@@ -157,7 +158,7 @@ class Scan:
                     return
                 last = row
                 self._traces_left -= 1
-                self._work += 1 + (len(row[7] or b"") + len(row[8] or b"")) // _BYTES_PER_WORK
+                self._work += 1 + (len(row[7] or b"") + len(row[8] or b"")) // BYTES_PER_WORK
                 # Citus has no snapshot across workers, so the shape may have changed since the row was read.
                 if (known := self._shapes.get(row[3])) and (known[1] or not filtered):
                     trace, matches = TraceRow._make((*row, known[0])), True
@@ -202,11 +203,12 @@ class Scan:
         return newest(self._connection, query, self._until, c.first_seen, c.trace_id)
 
     def _naming(self, team: str, message_id: str) -> list[bytes]:
-        """Returns the IDs of the traces that hold a step of this message."""
+        """Returns the IDs of the traces that hold a step of this message, or a call tree that handled it."""
         rows = rows_for(self._connection, MESSAGES_BY_ID, [message_id], team=team)
-        return sorted(
-            {each.trace_id for row in rows for each in read_steps(self._connection, row) if each.in_trace}
-        )
+        steps = [step for row in rows for step in read_steps(self._connection, row)]
+        link_ids = sorted({id_of(delivery_link(step.handle)) for step in steps if step.handle})
+        handling = {row.trace_id for row in rows_for(self._connection, LINKS, link_ids, team=team)}
+        return sorted(handling | {step.trace_id for step in steps if step.in_trace})
 
     def _with_ids(self, team: str, trace_ids: Sequence[bytes]) -> list[_Row]:
         rows = map(tuple, rows_for(self._connection, _by_id(*self._columns), trace_ids, team=team))

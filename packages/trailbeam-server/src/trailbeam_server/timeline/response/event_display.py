@@ -149,6 +149,8 @@ def _details(step: Step, delivery: int | None) -> tuple[str, ...]:
             details.append(f"receive count {step.receive_count:,}")
         if step.batch_size and step.batch_size > 1:
             details.append(f"batch of {step.batch_size:,}")
+    if step.error_location:
+        details.append(f"at {step.error_location}")
     if step.handling_started is not None and step.handling_started <= step.end:
         details.append(f"ran for {duration(step.end - step.handling_started)}")
     if step.delay_s:

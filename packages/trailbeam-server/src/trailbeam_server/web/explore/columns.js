@@ -146,7 +146,7 @@ export function warning(...content) {
  */
 export function partialRangeWarning({ counted_from: since, uncounted, notes }) {
   if (!notes.length) return null;
-  const text = [notes.join(" "), since && [" They cover the time from ", time(since), " on."]];
+  const text = [notes.join(" "), since && [" The figures cover the time from ", time(since), " on."]];
   return since || uncounted ? warning(text) : h("p.callout.info", icon("info"), h("span", text));
 }
 

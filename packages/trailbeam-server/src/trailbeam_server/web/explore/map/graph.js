@@ -47,9 +47,11 @@ export function graphOf(map, q) {
   const byId = new Map(nodes.map((node) => [node.id, node]));
   const links = map.calls.map((call) => {
     const [from, to] = [call.source, call.target].map((id) => /** @type {MapNode} */ (byId.get(id)));
-    const url = call.filters ? tracesUrl(call.filters, { q }) : messagesBetween(from, to, range);
-    const errorsUrl = call.filters
-      ? tracesUrl(call.filters, { q, link_failed: true })
+    // The addresses of a link that was opened earlier would add its calls to this one's.
+    const filters = call.filters && { callee_address: "", ...call.filters };
+    const url = filters ? tracesUrl(filters, { q }) : messagesBetween(from, to, range);
+    const errorsUrl = filters
+      ? tracesUrl(filters, { q, link_failed: true })
       : failuresBetween(from, to, range);
     return { ...call, from, to, amount: amountOf(call, to), url, errorsUrl };
   });
