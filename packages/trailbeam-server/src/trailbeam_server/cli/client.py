@@ -194,7 +194,7 @@ class Client:
             self._answer(response)
             raise typer.TyperException(f"the server at {self._address} is too old to write CSV; upgrade it")
         # One cell holds all of a message's tags, which can pass the module's default limit.
-        csv.field_size_limit(len(response.text))
+        csv.field_size_limit(max(csv.field_size_limit(), len(response.text)))
         columns, *rows = csv.reader(io.StringIO(response.text, newline=""))
         cursor = response.headers.get("next-cursor")
         codes = frozenset(response.headers.get("caveats", "").split(",")) - {""}
