@@ -92,7 +92,8 @@ def test_a_miss_says_what_retention_has_erased(api, store):
     )
     assert ask(api, "messages", q=ID)["match"]["advice"][0] == f"{sentence}."
     assert api.get(f"/api/messages/{ID}").json()["erased"] == f"{sentence}."
-    for path in (f"/api/messages/{ID}", f"/api/journey?q={ID}", f"/api/traces/{'a' * 32}"):
+    assert "erased" not in api.get(f"/api/traces/{'a' * 32}").text
+    for path in (f"/api/messages/{ID}", f"/api/journey?q={ID}"):
         assert sentence in api.get(path).json()["error"]
     for command in ("show", "find", "journey"):
         done = run(command, ID, "--endpoint", api.url)

@@ -15,6 +15,7 @@ from trailbeam_server.problems.answers import Problem, ProblemDetail
 from trailbeam_server.problems.query import ProblemQuery, Problems
 from trailbeam_server.search.answers import Match
 from trailbeam_server.search.matching import Question, match
+from trailbeam_server.timeline.model.erasure import Erased
 from trailbeam_server.timeline.model.publish import Publish
 from trailbeam_server.timeline.model.status import Status
 from trailbeam_server.timeline.model.step import Queue, Step
@@ -122,9 +123,9 @@ class Reader(Snapshot):
     def receipts(self, team: str) -> StoredReceipts:
         return StoredReceipts(self.connection, team)
 
-    def erased(self) -> str | None:
+    def erased(self, only: Erased | None = None) -> str | None:
         """Returns a sentence on what has been erased, if anything has."""
-        return describe_erasures(self.connection, self.teams)
+        return describe_erasures(self.connection, self.teams, only)
 
     def queues(
         self,

@@ -12,10 +12,14 @@ const BRIEF_MS = 10_000;
 const JSON_HEADERS = { "content-type": "application/json" };
 
 export class ApiError extends Error {
-  /** @param {number} status 0 when the server did not answer @param {string} message */
-  constructor(status, message) {
+  /**
+   * @param {number} status 0 when the server did not answer @param {string} message
+   * @param {string} [erased] with a 404, a sentence on what retention has erased
+   */
+  constructor(status, message, erased = undefined) {
     super(message);
     this.status = status;
+    this.erased = erased;
   }
 }
 
@@ -47,7 +51,7 @@ async function request(url, options, read = (response) => response.json()) {
     // An answer that is not JSON comes from a proxy whose server is down.
     throw new ApiError(0, "the server did not answer");
   }
-  throw new ApiError(response.status, refusal.error ?? response.statusText);
+  throw new ApiError(response.status, refusal.error ?? response.statusText, refusal.erased);
 }
 
 /** @param {string} path @param {Params} [params] @param {AbortSignal} [signal] @returns {Promise<any>} */

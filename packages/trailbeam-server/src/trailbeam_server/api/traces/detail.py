@@ -80,7 +80,7 @@ def _open_trace(caller: Caller, params: OneTrace) -> Iterator[_OpenTrace]:
             teams = ", ".join(store.team for store, _ in found)
             raise ApiError(400, f"trace ID '{trace_id.hex()}' is in teams {teams}; pass team")
         if not found:
-            raise NoSpansError(missing, reader.erased())
+            raise NoSpansError(missing, reader.erased("traces"))
         yield _OpenTrace(found[0][0], trace_id, found[0][1])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection, bindparam, func, select
 
 from trailbeam_server.timeline.findings.phrases import counted
-from trailbeam_server.timeline.model.erasure import Erasure
+from trailbeam_server.timeline.model.erasure import Erased, Erasure
 from trailbeam_server.timeline.model.times import iso
 
 from ..database import Transaction
@@ -30,14 +30,17 @@ def _latest(some: Iterable[Erasure]) -> set[Erasure]:
     return set({each[:3]: each for each in sorted(some)}.values())
 
 
-def describe_erasures(connection: Connection, teams: Sequence[str]) -> str | None:
-    """Says what has been erased of these teams' records, or returns None if nothing has."""
+def describe_erasures(connection: Connection, teams: Sequence[str], only: Erased | None = None) -> str | None:
+    """Says what has been erased of these teams' records, or of one kind. Returns None if nothing has."""
     found = _latest(map(Erasure._make, connection.execute(_OF_TEAMS, {"teams": list(teams)})))
+    found = {each for each in found if only in (None, each.what)}
     clauses = [each.describe() for each in sorted(found, key=lambda each: (bool(each.queue), -each.until))]
     if more := len(clauses[MAX_DESCRIBED:]):
         clauses[MAX_DESCRIBED:] = [f"and records under {counted(more, 'other period')}"]
     if clauses:
         return f"Retention has erased {'; '.join(clauses)}."
+    if only:
+        return None
     # Format 1 noted only this time.
     horizon = connection.scalar(select(func.max(horizons.c.time)).where(horizons.c.team.in_(teams)))
     return (

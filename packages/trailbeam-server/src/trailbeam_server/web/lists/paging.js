@@ -1,7 +1,7 @@
 /** Pages of a list of messages, and the whole list as a file. */
 
 import { get, getCsv } from "../api.js";
-import { looserNote, notFound, receiptsLink } from "../message/unknown.js";
+import { looserNote, notFound, onlyReceipts } from "../message/unknown.js";
 import { caveatNotes, noneFound, unknownQueue } from "../parts/caveats.js";
 import { button } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
@@ -69,7 +69,7 @@ export function drawList(name, page, title, advice) {
       drawPage(
         name,
         page,
-        notFound(page.match) || receiptsLink(page.match) || noneFound(page.caveats, title, advice),
+        notFound(page.match) || onlyReceipts(page.match) || noneFound(page.caveats, title, advice),
       ),
     ]
   );

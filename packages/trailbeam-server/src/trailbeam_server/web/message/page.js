@@ -43,7 +43,7 @@ export function messagePage({ name: id, params, signal }) {
         signal,
       ),
     draw,
-    (error) => (error.status === 404 ? unknownMessage(id, error.message) : whichTeam("message", error)),
+    (error) => (error.status === 404 ? unknownMessage(id, error.erased) : whichTeam("message", error)),
   );
 }
 

@@ -12,9 +12,10 @@ import { hrefWith, currentParams, href } from "../router.js";
 
 /** @param {Match | null | undefined} match */
 export function looserNote(match) {
-  return (
-    match?.found && match.message && h("p.callout.info.looser", icon("search"), h("span", match.message))
-  );
+  if (!match?.found || !match.message) return null;
+  const journey = link(href("/journey", { q: match.searched }), "See the journey");
+  const text = h("span", match.message, Boolean(match.receipts?.length) && [" ", journey]);
+  return h("p.callout.info.looser", icon("search"), text);
 }
 
 /** Says what was searched in vain, and what to try. Returns null if something was found. @param {Match | null} match */
@@ -23,17 +24,15 @@ export function notFound(match) {
 }
 
 /** Stands in for an empty list whose search found receipts. @param {Match | null} match */
-export function receiptsLink(match) {
+export function onlyReceipts(match) {
   if (!match?.receipts?.length) return null;
-  const journey = link(href("/journey", { q: match.searched }), "See its journey");
-  return state("search", "No message with details matches", [journey, " for the erased ones."]);
+  return state("search", "No message with details matches", "Lists leave out erased messages.");
 }
 
-/** @param {string} id @param {string} error the server's, which goes on to say what has been erased */
-export function unknownMessage(id, error) {
-  const erased = error.split(`${id.trim()}'. `)[1];
+/** @param {string} id @param {string | undefined} erased */
+export function unknownMessage(id, erased) {
   return nothing("No message has this ID", h("code", id), [
-    ...(erased ? [`${erased}.`] : []),
+    ...(erased ? [erased] : []),
     ["If this is a business key or another ID, ", link(href("/search", { q: id }), "search for it"), "."],
     "Its programs may not be recorded, or its records may be lost or past retention.",
   ]);

@@ -8,6 +8,7 @@ import { fill, h, link, setTitle } from "../parts/dom.js";
 import { icon } from "../parts/icons.js";
 import { section } from "../parts/layout.js";
 import { live } from "../parts/live.js";
+import { sentence } from "../parts/sentences.js";
 import { serviceName } from "../parts/spans.js";
 import { state, whichTeam } from "../parts/placeholders.js";
 import { hrefWith, currentParams, href, replaceParams } from "../router.js";
@@ -70,7 +71,7 @@ export function tracePage({ name: id, params, signal }) {
     signal,
     load,
     (answers) => draw(answers, pageState, signal),
-    (error) => (error.status === 404 ? unknownTrace(id) : whichTeam("trace", error)),
+    (error) => (error.status === 404 ? unknownTrace(id, error.erased) : whichTeam("trace", error)),
   );
 }
 
@@ -84,8 +85,8 @@ async function unchanged(trace, signal) {
   );
 }
 
-/** @param {string} id */
-function unknownTrace(id) {
+/** @param {string} id @param {string | undefined} erased */
+function unknownTrace(id, erased) {
   const { team } = currentParams();
   return state(
     "search",
@@ -93,6 +94,7 @@ function unknownTrace(id) {
     h("code", id),
     h(
       "ul",
+      erased && h("li", sentence(erased)),
       h("li", "A trace ID has 32 hex digits. A whole traceparent header or X-Ray ID works too."),
       team &&
         server.teams.length > 1 &&
