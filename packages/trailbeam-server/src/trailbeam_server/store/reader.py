@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from trailbeam_server.journeys.answers import Journey
 from trailbeam_server.journeys.reading import Records
@@ -48,6 +48,13 @@ from .traces import ranges, rollups
 from .traces.reader import TeamTraces
 from .traces.scan import Extra, Scan
 
+_TEAMS_WITH = select(messages.c.team).where(
+    messages.c.team.in_(bindparam("teams", expanding=True)), messages.c.message_id == bindparam("id")
+)
+_STEP_COUNT = select(messages.c.step_count).where(
+    messages.c.team == bindparam("team"), messages.c.message_id == bindparam("id")
+)
+
 
 class Reader(Snapshot):
     """Answers queries about some teams' records, as of one moment."""
@@ -67,10 +74,7 @@ class Reader(Snapshot):
 
     def teams_with(self, message_id: str) -> list[str]:
         """Returns the teams that have a message with this ID."""
-        query = select(messages.c.team).where(
-            messages.c.team.in_(self.teams), messages.c.message_id == message_id
-        )
-        return sorted(self.connection.scalars(query))
+        return sorted(self.connection.scalars(_TEAMS_WITH, {"teams": self.teams, "id": message_id}))
 
     def has_other_teams(self) -> bool:
         """Whether any token, even a revoked one, is for a team that this reader cannot see."""
@@ -78,10 +82,7 @@ class Reader(Snapshot):
         return any(team not in self.teams for teams in granted for team in teams.split(","))
 
     def step_count(self, team: str, message_id: str) -> int:
-        query = select(messages.c.step_count).where(
-            messages.c.team == team, messages.c.message_id == message_id
-        )
-        return self.connection.scalar(query) or 0
+        return self.connection.scalar(_STEP_COUNT, {"team": team, "id": message_id}) or 0
 
     def steps(self, team: str, message_id: str, part: range = range(MAX_READ_STEPS)) -> list[Step]:
         """Returns a message's steps, or a part of them, in no meaningful order. An unknown one has none."""
