@@ -92,7 +92,7 @@ class Connection(H11Protocol):
             )
             self.abort()
             return
-        # Only the first byte of a request's headers counts, so that they cannot be dribbled.
+        # Only the first byte of a request's headers counts, so sending them slowly gains no time.
         if self._kept_alive or self._in_request:
             self.waiting_since, self._kept_alive = time.monotonic(), False
         super().data_received(data)

@@ -20,7 +20,7 @@ class BoundedExecutor:
 
     def __init__(self, name: str, threads: int, max_waiting: int) -> None:
         self._threads = ThreadPoolExecutor(threads, f"trailbeam-{name}")
-        # With one thread, a second job stands ready, so that the thread never waits for the event loop.
+        # With one thread, a second job is already queued, so that the thread never waits for the event loop.
         share = threads - 1 or 2
         self._max_jobs = share + max_waiting
         self._jobs: Counter[Hashable] = Counter()

@@ -20,8 +20,9 @@ class Reservation:
 
 
 class MemoryBudget:
-    """When memory is short, it drops transfers that are slow, or whose owner holds more than the one asking.
+    """Grants memory to requests, up to a total and a share for each owner.
 
+    When it is short, it drops transfers that are slow, or whose owner holds more than the one asking.
     So a client that stalls can hold memory only while nobody else needs it.
     """
 

@@ -21,7 +21,7 @@ from .endpoint import Caller, Endpoint
 from .parameters import Parameters
 
 WINDOW = 15 * 60 * SECOND
-# `MAX_QUEUES` take less than this, unless their names are longer than SQS allows.
+# The series of `MAX_QUEUES` queues take less than this, unless their names are longer than SQS allows.
 MAX_BYTES = 96 * 2**20
 _QUEUES_AT_ONCE = 2000
 
@@ -55,7 +55,7 @@ _GAUGES = {
     "queue_aws_read_timestamp_seconds": "When `trailbeam sync` last read that count.",
     "queue_recent_wait_p95_seconds": "From send to first receive, in the last 15 minutes.",
     "queue_recent_handling_p95_seconds": "From the start of work to its end, in the last 15 minutes.",
-    "omitted_queues": "Queues that have no series, because there are too many. The worst ones have.",
+    "omitted_queues": "Queues that have no series, because there are too many. The worst ones keep theirs.",
     "recent_lost_records": "Spans and calls that SDKs reported dropping, in the last 15 minutes.",
     "store_refusing_writes": "1 while the store takes no spans. /api/health gives the cause.",
     "stored_messages": "Messages in the store.",

@@ -22,7 +22,7 @@ MAX_TAG_HASHES = 200
 def _tag_hash(typed: str) -> tuple[str, str]:
     hashed, _, value = typed.partition("=")
     if not (is_hashed(hashed) and value):
-        raise ValueError("a hash and the value that it is of, as hmac:HEX=VALUE")
+        raise ValueError("a hash and its value, as hmac:HEX=VALUE")
     return value, hashed
 
 

@@ -32,7 +32,7 @@ class Node(Struct, kw_only=True):
     """A publish, a message, a send that failed, or a queue that shows no copy of a publish."""
 
     type: NodeType
-    id: str  # unique in the journey. That of a message or refused send is for /api/messages/{id}
+    id: str  # unique in the journey. For a message or refused send, /api/messages/{id} takes it
     parent: str | None = None
     link: OriginLink | None = None  # null for a root, and for a missing copy
     certainty: Certainty | None = None  # null for a root
@@ -61,7 +61,7 @@ class Journey(Struct, kw_only=True):
     """Everything that became of one piece of work."""
 
     answer: str
-    work_status: WorkStatus  # the worst of its branches, leaving aside those probably filtered out
+    work_status: WorkStatus  # the worst of its branches, not counting those probably filtered out
     display: Display
     caveats: list[Caveat]
     nodes: list[Node]  # depth first, so each follows its parent

@@ -43,7 +43,7 @@ def waiting_in(queue: Queue, linker: Linker) -> Iterator[Waiting]:
     records, since = linker.records, _received_up_to(queue, linker) + 1
     if not records.lookup.exist:
         return
-    for topic, learned in _feeding(queue, linker, MAX_ARRIVALS).items():
+    for topic, learned in _topics_of(queue, linker, MAX_ARRIVALS).items():
         if topic.kind == "bus":
             continue
         link = topic_link(topic)
@@ -62,7 +62,7 @@ def may_hold_publishes_of(queue: Queue, until: int, linker: Linker) -> list[Topi
     Unlike `waiting_in`, this includes publishes that a filter may have dropped.
     """
     records, since, found = linker.records, _received_up_to(queue, linker) + 1, []
-    for topic, learned in _feeding(queue, linker, _EXAMINED).items() if since <= until else ():
+    for topic, learned in _topics_of(queue, linker, _EXAMINED).items() if since <= until else ():
         for publish in records.publishes(ids_in(records.lookup.linked(topic_link(topic), 1, since, until))):
             missing = _missing_copy(publish, queue, linker, learned)
             if missing and not publish.erased_on(queue) and missing.why_waiting():
@@ -71,7 +71,7 @@ def may_hold_publishes_of(queue: Queue, until: int, linker: Linker) -> list[Topi
 
 
 def _received_up_to(queue: Queue, linker: Linker) -> int:
-    """Returns the time up to which the queue's consumers have had every message, or it has lost them."""
+    """Returns the send time up to which every message has been received, purged or has expired."""
     context = linker.context
     facts = context.facts(queue)
     times = [context.now - facts.retention]
@@ -85,7 +85,7 @@ def _received_up_to(queue: Queue, linker: Linker) -> int:
     return max(times)
 
 
-def _feeding(queue: Queue, linker: Linker, sample: int) -> dict[Topic, Subscriber | None]:
+def _topics_of(queue: Queue, linker: Linker, sample: int) -> dict[Topic, Subscriber | None]:
     """Returns the queue's topics and buses, each with any subscriber that its latest messages show."""
     records = linker.records
     topics: dict[Topic, Subscriber | None] = {
@@ -103,7 +103,7 @@ def _feeding(queue: Queue, linker: Linker, sample: int) -> dict[Topic, Subscribe
 def _reason(
     publish: PublishRecord, queue: Queue, linker: Linker, learned: Subscriber | None = None
 ) -> MissingReason | None:
-    """Returns why the queue shows no copy of the publish, or None if it shows one or was due none."""
+    """Returns why the queue shows no copy of the publish, or None if it has one or should not get one."""
     missing = _missing_copy(publish, queue, linker, learned)
     return missing.verdict().reason if missing else None
 
@@ -140,7 +140,7 @@ def undelivered(linker: Linker) -> Iterator[Undelivered]:
 
 
 def _undelivered(topic: Topic, queue: Queue, until: int, linker: Linker) -> Undelivered | None:
-    """Goes back from the latest publish that can be judged, to one that arrived."""
+    """Returns the publishes that never arrived, from the latest before `until` back to one that did."""
     records, lost = linker.records, list[PublishRecord]()
     until -= linker.context.delay(queue)
     ids = ids_in(records.lookup.linked(topic_link(topic), MAX_UNDELIVERED_EXAMINED, until=until))

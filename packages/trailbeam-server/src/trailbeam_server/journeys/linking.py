@@ -1,7 +1,7 @@
 """Finds each record's parent, by the best link that the records support.
 
-`parent_of` alone decides. Children are the candidates that it confirms, so a journey has the same shape
-from whichever of its records it is asked for.
+Only `parent_of` decides a link, and `children_of` returns the candidates that it confirms. So a journey has
+the same shape whichever of its records is searched for.
 """
 
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class Linker:
         return sorted(children, key=lambda each: (each.time, each.destination.name, each.id))
 
     def copies_of(self, publish: PublishRecord) -> list[MessageRecord]:
-        """Returns the messages that the publish delivered, as opposed to any that a program sent on."""
+        """Returns the messages that the publish delivered, and not those that a program forwarded."""
         if publish not in self._copies:
             self._copies[publish] = [
                 each
@@ -136,12 +136,12 @@ class Linker:
             for id_ in ids_in(linked(body_link(fingerprint), MAX_EQUAL_BODIES, since, until))
         ]
         publishes = [each for each in self.records.publishes(ids) if self._may_be_copy(message, each)]
-        sends = [each for each in alike if _may_be_twin(message, each)]
+        sends = [each for each in alike if _may_be_from_retry(message, each)]
         if len(publishes) + len(sends) != 1:
             return
         if sends:
             yield Parent(sends[0], "body")
-        elif not self._has_rival(message, publishes[0], alike):
+        elif not self._has_other_candidate(message, publishes[0], alike):
             yield Parent(publishes[0], "body", is_copy=True)
 
     def _by_tag(self, record: Record) -> Parent | None:
@@ -156,10 +156,10 @@ class Linker:
             ]
             if len(publishes) > 1:
                 publishes = [each for each in publishes if self._may_send_no_envelope(each, record)]
-            if len(publishes) == 1 and not self._has_rival(record, publishes[0], others):
+            if len(publishes) == 1 and not self._has_other_candidate(record, publishes[0], others):
                 return Parent(publishes[0], "tag", is_copy=True)
         everyone = [record, *others]
-        if not self._is_alone(record, everyone):
+        if not self._is_unambiguous(record, everyone):
             return None
         service = record.call.service_name if record.call else None
         earlier = [each for each in others if (each.began, each.id) < (record.began, record.id)]
@@ -168,12 +168,12 @@ class Linker:
             # A publisher's clock may put a copy before its publish.
             if isinstance(record, PublishRecord) and self._may_be_copy(each, record):
                 continue
-            if self._is_alone(each, everyone) and not self._descends_from(each, record):
+            if self._is_unambiguous(each, everyone) and not self._descends_from(each, record):
                 return Parent(each, "tag")
         return None
 
-    def _is_alone(self, record: Record, sharing: list[Record]) -> bool:
-        """Whether no unrelated record with the tag reached its destination, which would be ambiguous."""
+    def _is_unambiguous(self, record: Record, sharing: list[Record]) -> bool:
+        """Whether it is the only record with the tag at its destination, apart from its own chain."""
         return record.failed or not any(
             other is not record
             and same_destination(record, other)
@@ -213,16 +213,19 @@ class Linker:
         )
 
     def _may_send_no_envelope(self, publish: PublishRecord, message: MessageRecord) -> bool:
-        """Raw delivery from a topic is common. A bus is taken to reshape its events only if sync shows it."""
+        """Whether the publish can have reached the message's queue without an envelope.
+
+        Raw delivery from a topic is common. A bus is taken to reshape its events only if sync shows it.
+        """
         return publish.destination.kind == "topic" or any(
             each.without_envelope and each.queue.may_be(message.destination)
             for each in synced_subscribers(publish, self.context)
         )
 
-    def _has_rival(
+    def _has_other_candidate(
         self, message: MessageRecord, publish: PublishRecord, alike: list[MessageRecord] | list[Record]
     ) -> bool:
-        """Whether another message on the same queue can as well be the publish's copy."""
+        """Whether another message on the same queue could equally be the publish's copy."""
         return any(
             isinstance(other, MessageRecord)
             and other is not message
@@ -247,8 +250,8 @@ def _was_retried(message: MessageRecord) -> bool:
     return message.call is not None and (message.call.attempts or 1) > 1
 
 
-def _may_be_twin(message: MessageRecord, sent: MessageRecord) -> bool:
-    """Whether an earlier attempt of the other's send, whose answer was lost, can have made this message."""
+def _may_be_from_retry(message: MessageRecord, sent: MessageRecord) -> bool:
+    """Whether `message` can be from an earlier attempt of the send of `sent`, whose answer was lost."""
     return (
         _was_retried(sent)
         and same_destination(message, sent)

@@ -27,9 +27,9 @@ WORK_STATUS_OF: dict[MissingReason, WorkStatus] = {
 }
 # A standard queue keeps only a rough order, so a later message shows nothing until it is this much later.
 MAX_REORDERING = 60 * SECOND
-# So many of the topic's next publishes, and as many of its latest, are searched for a copy.
+# This many of the topic's next publishes, and as many of its latest, are searched for a copy.
 _LATER_PUBLISHES = 10
-# Stock spans are sampled, so a consumer may still be at work this long after its last one.
+# Stock spans are sampled, so a consumer may still be running this long after its last one.
 _MAX_UNSAMPLED = DAY
 _SAME_KEY = "Give the publisher and the consumer the same TRAILBEAM_HASH_KEY"
 
@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     reason: MissingReason
     text: str
     may_wait: bool = False  # if it passed its filter, it is probably still in the queue
-    left_aside: bool = False  # it is taken to be filtered out, and has no part in the journey's status
+    assumed_filtered: bool = False  # if so, it does not count toward the journey's status
 
 
 def delivery_advice(subscriber: Subscriber) -> str:
@@ -81,7 +81,9 @@ class MissingCopy:
         if cause := self._filter():
             text = f"It was probably filtered out: {cause}."
             text += f" If it matched, it is probably waiting: {why}." if why else ""
-            return Verdict("probably_filtered", text, bool(why), left_aside=not (why and self._is_behind()))
+            return Verdict(
+                "probably_filtered", text, bool(why), assumed_filtered=not (why and self._is_behind())
+            )
         if why:
             text = f"It is probably waiting in {self._name}: {why}."
             if self._subscriber.subscription is None:
@@ -149,6 +151,7 @@ class MissingCopy:
     def _unrecognised(self) -> list[MessageRecord]:
         """Returns the messages since the publish whose consumer is not known to record what a link needs."""
         call, raw = self._publish.call, self._subscriber.without_envelope
+        # The releases that are seen to record an envelope or fingerprint, and the messages that have neither.
         able, unsure = set(), []
         for message in self._linker.records.arrivals(self._queue, self._since):
             if latest := message.digest.latest:
@@ -180,7 +183,7 @@ class MissingCopy:
         return None
 
     def _is_behind(self) -> bool:
-        """Whether the queue has a backlog or a stopped consumer. Either hides a copy as a filter does."""
+        """Whether the queue has a backlog or a stopped consumer, which also explains a missing copy."""
         facts, now = self._facts, self._context.now
         if depth := facts.fresh_depth(now):
             return depth.visible > 0

@@ -27,7 +27,7 @@ from trailbeam_server.timeline.rules.observed import (
 )
 from trailbeam_server.timeline.rules.work import WORST_FIRST, WorkStatus, work_of
 
-from .answers import MissingReason, Node, NodeDisplay
+from .answers import MissingReason, Node, NodeDisplay, NodeType
 from .missing import WORK_STATUS_OF, Verdict
 from .records import MessageRecord, PublishRecord
 from .subscriptions import Subscriber
@@ -49,22 +49,25 @@ _MISSING: dict[MissingReason, tuple[Display, str]] = {
     "never_arrived": (Display("Never arrived", "bad"), "never arrived in"),
     "no_copy": (Display("No copy recorded", "warn"), "no copy is recorded on"),
 }
-_ON_A_QUEUE: dict[WorkStatus, str] = {
-    "lost": "lost on",
-    "dead_lettered": "dead-lettered from",
-    "failing": "failing on",
-    "unknown": "outcome unknown on",
-    "pending": "pending on",
-    "discarded": "discarded on",
-    "done": "done on",
+# Each status in the answer, and the word between it and the queue's name.
+_ON_A_QUEUE: dict[WorkStatus, tuple[str, str]] = {
+    "lost": ("lost", "on"),
+    "dead_lettered": ("dead-lettered", "from"),
+    "failing": ("failing", "on"),
+    "unknown": ("outcome unknown", "on"),
+    "pending": ("pending", "on"),
+    "discarded": ("discarded", "on"),
+    "done": ("done", "on"),
 }
 
 
 class Entry(NamedTuple):
+    """A node, and what it adds to the journey's answer."""
+
     node: Node
     # What became of this branch, as words to put before its destination. None if other nodes say that.
     outcome: str | None
-    left_aside: bool = False  # it was probably filtered out
+    assumed_filtered: bool = False  # as in `Verdict`
     failed: bool = False  # it is a send or publish that failed
     only_deleted: bool = False  # it is done, but its consumer reports no outcomes
 
@@ -140,14 +143,16 @@ class _Builder:
             problem_id=problem_id(team, queue, NOT_DELIVERED) if verdict.reason == "never_arrived" else None,
             display=NodeDisplay(display.label, display.tone, f"No copy on {queue.name}"),
         )
-        return Entry(node, "filtered out or waiting in" if verdict.may_wait else outcome, verdict.left_aside)
+        return Entry(
+            node, "filtered out or waiting in" if verdict.may_wait else outcome, verdict.assumed_filtered
+        )
 
     def _node(self, branch: Branch, label: Display, title: str, detail: str = "", **fields: Any) -> Node:
         record, parent = branch.record, branch.parent
         certainty, link = LINKS[parent.link] if parent else (None, "")
-        failure: Any = "refused_send" if record.failed else "message"
+        type_of_send: NodeType = "refused_send" if record.failed else "message"
         return Node(
-            type="publish" if isinstance(record, PublishRecord) else failure,
+            type="publish" if isinstance(record, PublishRecord) else type_of_send,
             id=record.id,
             parent=parent.record.id if parent else None,
             link=parent.link if parent else None,
@@ -205,9 +210,10 @@ class _Builder:
         if status in ("unknown", "failing") and (step := last_processing(message.digest)):
             return _observed(node, step, message.digest)
         probably = status == "dead_lettered" and not summary.in_dead_letter_queue
-        cause = f" with {node.error_type} " if node.error_type and status in WORST_FIRST[:3] else " "
-        what, _, where = _ON_A_QUEUE[status].rpartition(" ")
-        return Entry(node, f"{'probably ' if probably else ''}{what}{cause}{where}")
+        has_failed = status in ("lost", "dead_lettered", "failing")
+        cause = f" with {node.error_type}" if node.error_type and has_failed else ""
+        outcome, preposition = _ON_A_QUEUE[status]
+        return Entry(node, f"{'probably ' if probably else ''}{outcome}{cause} {preposition}")
 
     def _publish(self, branch: Branch, publish: PublishRecord) -> Entry:
         copies, topic = self._copies(branch), publish.destination
@@ -291,7 +297,7 @@ class _Builder:
             if receipt := record.receipt:
                 return "unknown" if _erased_children(branch, receipt) else work_status_of(receipt)
             return work_of(record.id, record.digest, self._context).status
-        statuses = [WORK_STATUS_OF[each.reason] for _, each in branch.missing if not each.left_aside]
+        statuses = [WORK_STATUS_OF[each.reason] for _, each in branch.missing if not each.assumed_filtered]
         statuses += map(self._status, copies)
         statuses += [_Builder(walk)._status(copy) for walk, copy in branch.elsewhere]
         return worst(statuses if branch.complete else [*statuses, "unknown"])

@@ -37,7 +37,7 @@ class Records:
         return [self._messages[id_] for id_ in dict.fromkeys(ids) if id_ in self._messages]
 
     def has_timeline(self, message: MessageRecord) -> bool:
-        """Whether more is left of it than a note on its publish."""
+        """Whether its steps or its receipt are stored, and not only a note on its publish."""
         return message.id not in self._only_noted
 
     def erased_copies(self, publish: PublishRecord) -> list[MessageRecord]:

@@ -14,9 +14,10 @@ from .subscriptions import Subscriber, may_feed, synced_subscribers
 
 # A queue that has shown no copy for this long is no longer taken for a subscriber.
 LOOK_BACK = 7 * DAY
+# A sample has this many of a topic's latest publishes, and of its earliest.
 _LATEST, _EARLIEST = 25, 5
 # Publishes to one topic that are this close together share a sample.
-_SAMPLE_SERVES = 600 * SECOND
+_SAMPLE_SHARED_WITHIN = 600 * SECOND
 _MAX_SAMPLES = 20
 
 
@@ -41,9 +42,13 @@ class Subscribers:
         return sorted(missing, key=lambda each: each.queue)
 
     def _learned(self, publish: PublishRecord) -> list[Subscriber]:
+        """Returns the queues that got a copy of one of the topic's recent publishes."""
         topic, time = publish.destination, publish.time
         sampled = self._sampled[topic]
-        if not any(abs(time - each) <= _SAMPLE_SERVES for each in sampled) and len(sampled) < _MAX_SAMPLES:
+        if (
+            not any(abs(time - each) <= _SAMPLE_SHARED_WITHIN for each in sampled)
+            and len(sampled) < _MAX_SAMPLES
+        ):
             sampled.append(time)
             for earlier in self._sample(topic, time):
                 self._note(earlier)

@@ -24,7 +24,7 @@ class Subscriber(NamedTuple):
     queue: Queue
     subscription: Subscription | None = None
     rules: tuple[Rule, ...] = ()
-    seen_before: bool = False  # sync saw the subscription in this form before the publish
+    seen_before: bool = False  # sync saw the subscription in this version before the publish
     seen_after: bool = False
     without_envelope: bool = False  # its copies are raw or reshaped
 
@@ -59,9 +59,9 @@ def synced_subscribers(publish: PublishRecord, context: ReadContext) -> Iterator
                 if rules:
                     reshaped = any(rule.loses_envelope for rule in rules)
                     yield Subscriber(queue, rules=tuple(rules), without_envelope=reshaped)
-            elif forms := _at(publish, _forms(topic, aws)):
-                # If it changed around the publish, either form may have applied.
-                seen = max(forms, key=lambda each: (bool(each.value.filter_policy), each.first_seen))
+            elif versions := _in_force_at(publish, _versions(topic, aws)):
+                # If it changed around the publish, either version may have applied.
+                seen = max(versions, key=lambda each: (bool(each.value.filter_policy), each.first_seen))
                 if not _subscribed_later(publish, topic, aws, queues):
                     before, after = seen.first_seen <= publish.began, seen.last_seen >= publish.time
                     yield Subscriber(queue, seen.value, (), before, after, bool(seen.value.raw))
@@ -73,8 +73,8 @@ def may_feed(publish: PublishRecord, queue: Queue, context: ReadContext) -> bool
     # An event also reaches queues through a topic or another bus, which no rule of theirs shows.
     if aws is None or topic.kind == "bus":
         return True
-    if forms := _forms(topic, aws):
-        return bool(_at(publish, forms))
+    if versions := _versions(topic, aws):
+        return bool(_in_force_at(publish, versions))
     # Sync lists the topics of a queue's own region and account.
     is_elsewhere = (topic.region, topic.account) != queue.location
     return is_elsewhere or aws.read_at.get("subscriptions", 0) < publish.time
@@ -88,7 +88,8 @@ def _topics_like(topic: Topic, context: ReadContext) -> list[tuple[Topic, dict[Q
     return found
 
 
-def _forms(topic: Topic, aws: AwsFacts) -> list[Seen[Subscription]]:
+def _versions(topic: Topic, aws: AwsFacts) -> list[Seen[Subscription]]:
+    """Returns each version of the queue's subscription to this topic, past ones included."""
     return [each for each in aws.subscriptions if topic_of_arn(each.value.topic_arn).may_be(topic)]
 
 
@@ -96,16 +97,18 @@ def _rules_at(publish: PublishRecord, aws: AwsFacts) -> list[Seen[Rule]]:
     on_bus = [each for each in aws.rules if each.value.bus == publish.destination.name]
     names = sorted({each.value.name for each in on_bus})
     return [
-        form for name in names for form in _at(publish, [each for each in on_bus if each.value.name == name])
+        version
+        for name in names
+        for version in _in_force_at(publish, [each for each in on_bus if each.value.name == name])
     ]
 
 
-def _at(publish: PublishRecord, forms: Sequence[Seen[T]]) -> list[Seen[T]]:
-    """Returns the forms of one subscription or rule that may have been in force at the publish."""
-    forms = sorted(forms, key=lambda each: each.first_seen)
+def _in_force_at(publish: PublishRecord, versions: Sequence[Seen[T]]) -> list[Seen[T]]:
+    """Returns the versions of one subscription or rule that may have been in force at the publish."""
+    versions = sorted(versions, key=lambda each: each.first_seen)
     return [
         each
-        for each, previous in zip(forms, [None, *forms], strict=False)
+        for each, previous in zip(versions, [None, *versions], strict=False)
         if (each.ended is None or each.ended > publish.began)
         and (previous is None or previous.last_seen < publish.time)
     ]
@@ -115,9 +118,9 @@ def _subscribed_later(
     publish: PublishRecord, topic: Topic, aws: AwsFacts, queues: dict[Queue, AwsFacts]
 ) -> bool:
     """Whether sync read the topic after the publish, and this queue was not yet among its subscribers."""
-    appeared = min(each.first_seen for each in _forms(topic, aws))
+    appeared = min(each.first_seen for each in _versions(topic, aws))
     if appeared <= publish.time:
         return False
-    watched_since = min(each.first_seen for other in queues.values() for each in _forms(topic, other))
+    watched_since = min(each.first_seen for other in queues.values() for each in _versions(topic, other))
     last_without = appeared - 2 * aws.interval_s * SECOND - _ONE_RUN if aws.interval_s else 0
     return watched_since < appeared - _ONE_RUN and publish.time < max(watched_since, last_without)

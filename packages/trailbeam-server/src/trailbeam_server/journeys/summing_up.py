@@ -1,4 +1,4 @@
-"""Sums a journey up: its work status, and the one sentence that answers for it."""
+"""Sums a journey up in a work status and one sentence."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from .nodes import Entry, worst
 
 
 def journey_of(entries: Sequence[Entry], truncated: bool, caveats: list[Caveat]) -> Journey:
-    statuses = [each.node.work_status for each in entries if each.outcome and not each.left_aside]
+    statuses = [each.node.work_status for each in entries if each.outcome and not each.assumed_filtered]
     # A branch that was left out may be worse than any that is shown.
     status = worst([*statuses, "unknown"] if truncated else statuses)
     display = WORK_STATUSES[status]
@@ -68,7 +68,9 @@ def _beginning(entries: Sequence[Entry]) -> str:
 def _outcomes(entries: Sequence[Entry]) -> list[str]:
     """Returns a clause for each outcome, worst first, that names where it happened."""
     places: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    ranked = sorted(entries, key=lambda each: (each.left_aside, WORST_FIRST.index(each.node.work_status)))
+    ranked = sorted(
+        entries, key=lambda each: (each.assumed_filtered, WORST_FIRST.index(each.node.work_status))
+    )
     for each in ranked:
         if each.outcome:
             places[each.outcome][_where(each.node)] += 1

@@ -48,7 +48,7 @@ class Branch:
 
 
 class Walk:
-    """One team's part of a journey. It stops at `room` nodes."""
+    """Collects one team's part of a journey, up to `room` nodes."""
 
     def __init__(self, start: Start, records: Records, room: int = MAX_NODES) -> None:
         self.records, self.linker = records, Linker(records)
@@ -75,7 +75,7 @@ class Walk:
         """Adds the record, its ancestors, and then their descendants, nearest first."""
         chain: dict[str, Record] = {}
         above: Record | None = start
-        # Wrong clocks and reused IDs can make a circle, which then breaks here.
+        # Wrong clocks and reused IDs can make a cycle, which is broken here.
         while above and above.id not in self.branches and above.id not in chain and self._take_room():
             chain[above.id] = above
             above = found.record if (found := self.linker.parent_of(above)) else None

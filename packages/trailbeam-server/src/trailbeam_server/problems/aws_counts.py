@@ -1,7 +1,7 @@
 """Compares AWS's count of a dead-letter queue with the dead letters that Trailbeam can name.
 
 One problem for each dead-letter queue has `aws_messages`. If AWS counts more than are recorded, that is a
-`dead_lettered` problem. Otherwise the problems of their causes say it all, and the largest gets the count.
+`dead_lettered` problem. Otherwise each dead letter is already in a problem, and the largest gets the count.
 """
 
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ class DeadLetterCount(NamedTuple):
     dlq: Queue
     sources: list[Queue]
     counted: int  # by AWS
-    named: int
-    just_left: int  # dead letters that left so lately that AWS's count may include them
+    named: int  # recorded, so that Trailbeam can give their IDs
+    just_left: int  # dead letters that left so recently that AWS's count may include them
     is_fresh: bool
     as_of: int
     held_since: int
@@ -68,7 +68,7 @@ def _with_count(problem: Problem, count: DeadLetterCount) -> Problem:
 
 
 def _unnamed(count: DeadLetterCount, context: ReadContext) -> Problem:
-    """Returns the problem of the dead letters that are in no other. With one source, it is that queue's."""
+    """Returns the problem of the dead letters that only AWS counts. With one source, it is that queue's."""
     dlq, queue = count.dlq, count.sources[0] if len(count.sources) == 1 else count.dlq
     cause, unnamed = f"Dead letters in {dlq.name}", count.counted - count.named
     severity: Severity = "info"

@@ -60,7 +60,7 @@ class Tally:
     succeeded_dead_letters: int = 0
     redriven: Counter[WorkStatus] = field(default_factory=Counter)  # by what became of the copy
     left_unseen: int = 0  # dead letters that left with no delete and no known copy
-    lacks_fingerprints: bool = False  # some that left have no known copy, and no body to find one by
+    lacks_fingerprints: bool = False  # some that left have no fingerprint to find their copy by
     succeeded_twice: int = 0
     only_deleted: bool = False  # some that count as done have no recorded outcome
     possible: int = 0

@@ -1,4 +1,4 @@
-"""Decides what a pasted value means, by trying its readings against the store's indexes."""
+"""Decides what a pasted value means, by looking up each way to read it in the store's indexes."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -41,7 +41,7 @@ class Index(Protocol):
         """Returns those of the values that some tag has exactly."""
 
     def spellings(self, value: str) -> set[str]:
-        """Returns the recorded values that fold as this one does."""
+        """Returns the recorded values that equal this one, ignoring case and punctuation at the ends."""
 
     def keys_of(self, values: Collection[str]) -> tuple[set[str], bool]:
         """Returns the keys that the latest records have for these values, and whether all were read."""
@@ -143,7 +143,7 @@ class _Search:
         return None
 
     def _recorded(self, value: str, exact: bool) -> list[dict[str, str]]:
-        """Returns groups of recorded values, nearest first. A hash maps to the value that it is of."""
+        """Returns groups of recorded values, nearest first. Each maps to its unhashed text."""
         variants = self._question.variants
         groups = [
             {variant: each.strip() for variant in variants(each)}

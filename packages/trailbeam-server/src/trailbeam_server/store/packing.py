@@ -64,7 +64,7 @@ def _tag_link_id(value: str) -> int:
 
 
 def spelling_ids(value: str) -> range:
-    """Returns the link IDs of every tag value that folds as this one does.
+    """Returns the link IDs of every tag value whose `folded` form is the same as this one's.
 
     The high bits of such an ID come from the folded value, and the low bits from its exact spelling.
     So one index row serves both an exact look-up and a loose one.

@@ -151,10 +151,10 @@ filter_keys = Table(
     _team(),
     Column("filter_key_id", BigInteger, primary_key=True),
     Column("body", LargeBinary, nullable=False),
-    Column("added", BigInteger),  # the revision at which it was first given to a message
-    Column("revision", BigInteger),  # and last. See `revisions.py`
+    Column("added", BigInteger),  # the revision at which a message first had this key
+    Column("revision", BigInteger),  # the latest at which one got it. See `revisions.py`
     Column("earliest", BigInteger),  # no message with this key was first seen earlier
-    Column("latest", BigInteger),  # or last seen later
+    Column("latest", BigInteger),  # no message with this key was last seen later
     *(Index(f"filter_keys_by_{name}", "team", name) for name in ("added", "earliest", "latest")),
     sqlite_with_rowid=False,
 )
@@ -314,7 +314,7 @@ trace_rollups = Table(
     _team(),
     Column("width_s", Integer, primary_key=True),
     Column("start_s", BigInteger, primary_key=True),
-    Column("changed", BigInteger),  # when a trace last did. Either this is null, or all that follow are
+    Column("changed", BigInteger),  # when one of its traces last changed; null while it is up to date
     *(
         Column(name, LargeBinary)
         for name in ("operations", "entries", "http", "queues", "databases", "statements", "map")

@@ -44,7 +44,7 @@ class Stored(NamedTuple):
 
 
 class Availability(Protocol):
-    """Is told whether spans are being taken."""
+    """What the writer tells of each commit, failure and refusal, so that outages are recorded."""
 
     def wrote(self) -> None: ...
 
@@ -78,7 +78,7 @@ class Writer:
         self._long_traces = TraceCache()
         self._waiting: Counter[str] = Counter()  # records, by team
         self._accepted = self._answered = 0  # records, since the start
-        self._expected: dict[object, float] = {}  # until when each is waited for, the latest last
+        self._expected: dict[object, float] = {}  # the deadline of each expected request, the latest last
         self._closing = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="trailbeam-writer", daemon=True)

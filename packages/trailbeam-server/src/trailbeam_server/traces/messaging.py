@@ -36,7 +36,7 @@ _OPERATIONS: dict[str, Operation] = {
 
 
 def messaging_of(attributes: Mapping[str, Any], name: str, kind: SpanKind) -> Messaging | None:
-    """Returns what the messaging statistics group a span by, or None if it is no messaging span."""
+    """Returns what the messaging statistics group a span by, or None if it is not a messaging span."""
     system, stated = system_of(attributes), first(attributes, *_SYSTEM_KEYS)
     if system is None or not (stated or operation_of(attributes, name, kind) != "other"):
         return None

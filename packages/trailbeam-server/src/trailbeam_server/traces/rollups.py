@@ -23,7 +23,7 @@ _HEADROOM = 10
 _BYTES_PER_BATCH = 4 * 2**20
 _BYTES_PER_TRACE = 200
 
-# The environments of a trace, and a key. A trace has one such set, so adding sets up counts none twice.
+# The environments of a trace, and a key. Each trace is under one set, so sums count none twice.
 _Scoped = tuple[tuple[str, ...], Key]
 
 

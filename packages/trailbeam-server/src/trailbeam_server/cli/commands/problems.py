@@ -15,9 +15,9 @@ from ..client import DEFAULT_ENDPOINT, Client, Json, path_segment
 from ..filter_options import with_filters
 from ..render.caveats import print_caveats
 from ..render.formats import check_one_format, print_json
+from ..render.lists import MORE, print_csv_list
 from ..render.problems import print_problem, print_problems, print_risks
 from ..render.text import Console, count, remark
-from .lists import MORE, print_csv_list
 
 INCIDENT_OPEN, CANNOT_TELL = 1, 3
 # Lost work keeps a problem open for this long, so a gap in the records can hide one for as long.
@@ -171,7 +171,7 @@ def _unobserved_queues(client: Client, filters: Json) -> tuple[list[Json], int]:
     if "queue" in filters or not any(each["aws_only"] for each in unknown):
         return unknown, 0
     # `sync` sees every queue of an account, and a plain check would never pass if each needed the SDK.
-    # But dead letters whose count has gone stale are no longer an alarm, and may well be there still.
+    # A queue that held dead letters still counts: a stale count raises no alarm, but they may still be there.
     dead = client.listing(
         "/api/problems", "problems", asked | {"code": "dead_lettered", "status": "open"}, None
     )

@@ -12,11 +12,11 @@ from .. import options
 from ..catalog import operations_of
 from ..client import DEFAULT_ENDPOINT, Client, Json, Refusal
 from ..render.formats import check_one_format, print_csv, print_json
+from ..render.lists import print_csv_list
 from ..render.text import Console
 from ..render.traces.detail import print_trace
 from ..render.traces.tables import print_operations, print_traces, remark_on_operations, remark_on_order
 from ..searching import print_match, tag_hashes
-from .lists import print_csv_list
 from .trace_fetching import fetch_trace
 
 app = typer.Typer(help="Find traces and call trees, and open one.", no_args_is_help=True)

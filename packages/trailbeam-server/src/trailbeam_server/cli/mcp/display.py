@@ -23,7 +23,7 @@ def without_display(value: Any) -> Any:
 
 
 def without_made_up_trace_id(event: Json) -> Json:
-    """Returns an event without the ID that an SDK gives a call outside any trace, which leads nowhere."""
+    """Returns an event without the ID that an SDK gives a call outside any trace, which names no trace."""
     span = event.get("span")
     if not span or "parent_span_id" in span or span.get("trace_stored") or event["type"] == "observed":
         return event

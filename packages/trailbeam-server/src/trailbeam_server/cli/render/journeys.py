@@ -10,19 +10,19 @@ from .text import TONES, Console, Piece, ago, count, label_piece
 # Deeper nodes are not indented further, since a task that retries itself can be hundreds deep.
 MAX_DEPTH = 6
 MAX_UNFOLDED = 30
-MAX_CALM = 10
+ALWAYS_SHOWN = 10
 
 
-def _is_calm(node: Json) -> bool:
-    return node["type"] != "missing" and node["work_status"] in ("done", "pending", "discarded")
+def _needs_attention(node: Json) -> bool:
+    return node["type"] == "missing" or node["work_status"] not in ("done", "pending", "discarded")
 
 
 def _shown(nodes: list[Json]) -> list[Json]:
-    """Returns the first few nodes, and every one that needs a look, each with its nearest ancestors."""
+    """Returns the first few nodes, and every one that needs attention, each with its nearest ancestors."""
     by_id = {node["id"]: node for node in nodes}
-    kept = {node["id"] for node in nodes[:MAX_CALM]}
+    kept = {node["id"] for node in nodes[:ALWAYS_SHOWN]}
     for node in nodes:
-        above = None if _is_calm(node) else node
+        above = node if _needs_attention(node) else None
         while above and above["id"] not in kept:
             kept.add(above["id"])
             above = by_id.get(above["parent"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import botocore.session
 import typer
@@ -48,12 +48,20 @@ class CredentialsError(typer.TyperException):
     """No call can succeed until the user's credentials or configuration change."""
 
 
+class ErrorWording(NamedTuple):
+    text: str
+    advice: str  # to append, with its separator; empty if there is none
+
+
 class CallError(Exception):
     """One call failed. `missing` means that what it asked about has been deleted since it was listed."""
 
-    def __init__(self, action: Action, cause: UnreadCause, detail: str, missing: bool = False) -> None:
+    def __init__(
+        self, action: Action, cause: UnreadCause, detail: str, missing: bool = False, advice: str = ""
+    ) -> None:
         super().__init__(f"{action} {'failed' if cause == 'failed' else f'is {cause}'} ({detail})")
-        self.unread, self.detail, self.missing = Unread(action, cause), detail, missing
+        self.unread, self.missing = Unread(action, cause), missing
+        self.wording = ErrorWording(str(self), advice)
 
 
 @contextmanager
@@ -80,7 +88,7 @@ class Aws:
         self._clients: dict[tuple[str, str], Any] = {}
         self._lock = threading.Lock()
         self._failures: dict[tuple[str, Action], list[CallError]] = {}
-        self.errors: Counter[tuple[str, str]] = Counter()  # by region and wording
+        self.errors: Counter[tuple[str, ErrorWording]] = Counter()  # by region
 
     def default_region(self) -> str | None:
         # The AWS CLI prefers AWS_REGION, which botocore does not read.
@@ -127,7 +135,7 @@ class Aws:
     def noted(self, region: str, error: CallError) -> CallError:
         """Counts an error, so that the user is told of it, and returns it."""
         with self._lock:
-            self.errors[region, str(error)] += 1
+            self.errors[region, error.wording] += 1
         return error
 
     def items(
@@ -154,8 +162,8 @@ class Aws:
         host = self._client(service, region).meta.endpoint_url.rpartition("@")[2]
         return f"no answer from {host}: {type(error).__name__}"
 
-    def doubt_about(self, region: str) -> str:
-        """Returns a clause to add to an error if botocore does not know the region, which may yet be new."""
+    def unknown_region_hint(self, region: str) -> str:
+        """Returns a clause to add to an error if botocore does not know the region. It may only be new."""
         known = [
             each
             for partition in self._session.get_available_partitions()
@@ -190,11 +198,12 @@ def _call_error(
     ):
         raise CredentialsError("AWS refuses requests because this machine's clock is wrong; set it") from None
     if is_any(_REFUSED):
-        advice = f"{code}: check the credentials, and that the account has enabled {region}"
-        return CallError(action, "denied", advice)
+        detail = f"{code}: check the credentials, and that the account has enabled {region}"
+        return CallError(action, "denied", detail)
     cause = next((cause for cause, parts in _CAUSES.items() if is_any(parts)), None)
-    missing = is_any(_MISSING) and names_resource
-    return CallError(action, cause or _STATUSES.get(status, "failed"), code, missing)
+    cause = cause or _STATUSES.get(status, "failed")
+    advice = "; `trailbeam sync --print-policy` prints what to allow" if cause == "denied" else ""
+    return CallError(action, cause, code, is_any(_MISSING) and names_resource, advice)
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

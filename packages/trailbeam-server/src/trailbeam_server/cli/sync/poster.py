@@ -16,7 +16,7 @@ MAX_BYTES_PER_POST = 2**20
 
 
 class Poster:
-    """Creating one makes an empty post, so that a server that is away costs no calls to AWS."""
+    """Creating one makes an empty post, so that no call to AWS is made while the server is down."""
 
     def __init__(self, client: Client, interval_s: int) -> None:
         self._client, self._interval_s = client, interval_s

@@ -58,7 +58,7 @@ class Round:
         self._urls: dict[Queue, str] = {}  # of the selected queues
         self._arns: dict[Queue, str] = {}
         self._vanished: set[Queue] = set()  # deleted since they were listed
-        self._holding: set[Queue] = set()
+        self._not_empty: set[Queue] = set()
         self._sources: defaultdict[Queue, list[str]] = defaultdict(list)  # of each dead-letter queue
         self._counts: Counter[tuple[str, str]] = Counter()  # by region and fact
 
@@ -68,8 +68,8 @@ class Round:
             try:
                 self._list(region)
             except CallError as error:
-                del self._aws.errors[region, str(error)]
-                advice = self._aws.doubt_about(region) or _advice(str(error))
+                del self._aws.errors[region, error.wording]
+                advice = self._aws.unknown_region_hint(region) or error.wording.advice
                 self._outcome.failures.append(f"{region}: {error}{advice}")
             else:
                 self._poster.post_readings(self._queue_readings(region))
@@ -114,14 +114,14 @@ class Round:
                 all_read = False
                 continue
             if attributes.depth and attributes.depth.total:
-                self._holding.add(reading.queue)
+                self._not_empty.add(reading.queue)
             if attributes.dead_letter_queue:
                 self._sources[reading.queue._replace(name=attributes.dead_letter_queue)].append(reading.name)
         all_selected = len(queues) == len(self._listed[region])
 
         def read_redrives(queue: Queue) -> Reading:
             # A queue that was not read may name this one. Asking about every queue would double the calls.
-            ask = not all_selected or (not all_read and queue in self._holding)
+            ask = not all_selected or (not all_read and queue in self._not_empty)
             return self._read_redrives(queue, ask, known=all_read and all_selected)
 
         for reading in in_parallel(read_redrives, [queue for queue in queues if queue in self._arns]):
@@ -149,7 +149,10 @@ class Round:
         return Reading(*queue, time, attributes)
 
     def _read_redrives(self, queue: Queue, ask: bool, known: bool) -> Reading:
-        """Reads which queues send their dead letters to this one and, if any do, its move tasks."""
+        """Reads which queues send their dead letters to this one and, if any do, its move tasks.
+
+        With `ask`, it asks AWS for those queues. `known` says that the redrive policies have named them all.
+        """
         time, sources, tasks = self._poster.now(), set(self._sources.get(queue, ())), None
         unread: dict[Fact, Unread] = {}
         if ask:
@@ -212,7 +215,7 @@ class Round:
         for (region, error), calls in sorted(self._aws.errors.items()):
             times = f" for {calls:,} calls" if calls > 1 else ""
             outcome.warnings.append(
-                f"{region}: {error}{times}, so what it reads was not updated{_advice(error)}"
+                f"{region}: {error.text}{times}, so what it reads was not updated{error.advice}"
             )
         everything = [queue for listed in self._listed.values() for queue in listed]
         for pattern in self._selection.wanted if everything and not outcome.failures else ():
@@ -230,11 +233,6 @@ class Round:
 def _first_few(names: list[str]) -> str:
     more = f" and {len(names) - 3:,} more" if names[3:] else ""
     return ", ".join(sorted(names)[:3]) + more
-
-
-def _advice(error: str) -> str:
-    is_policy = " is denied " in error and "credentials" not in error
-    return "; `trailbeam sync --print-policy` prints what to allow" if is_policy else ""
 
 
 def _no_match(pattern: Queue, listed: list[Queue]) -> str:

@@ -12,6 +12,7 @@ from ..limits import MAX_NAME
 from .plain import PlainSpan
 
 _MESSAGE_ID = "messaging.message.id", "messaging.message_id"
+_STATUS_ERROR = 2  # OTLP's STATUS_CODE_ERROR
 _RESULTS: dict[SpanStatus, Result] = {"ok": "ok", "error": "error", "unset": "unknown"}
 
 
@@ -65,4 +66,6 @@ def _error_type(plain: PlainSpan) -> str | None:
     exceptions = (
         first(each, "exception.type") for _, name, each in reversed(plain.events) if name == "exception"
     )
-    return first(plain.attributes, "error.type") or (next(exceptions, None) if plain.status == 2 else None)
+    return first(plain.attributes, "error.type") or (
+        next(exceptions, None) if plain.status == _STATUS_ERROR else None
+    )

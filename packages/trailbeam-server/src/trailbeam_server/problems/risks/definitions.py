@@ -16,7 +16,7 @@ from ..answers import Fix
 from .evidence import Definition, Expiring, Figure, Risk, Subject
 
 NEAR_TIMEOUT = 0.8
-# A percentile goes back only as many hours as this many messages need, so that a fix soon shows.
+# The p99 is taken from only the latest hours that hold this many messages, so that a fix soon shows.
 ENOUGH_MESSAGES = 1000
 # AWS advises both of these, the first so that Lambda can retry an invocation that was throttled.
 FUNCTION_TIMEOUTS_PER_VISIBILITY = 6
@@ -77,7 +77,7 @@ def _describe(group: Expiring) -> str:
 
 def _mapping_ignores_failures(subject: Subject) -> Risk | None:
     mappings = [each for each in subject.settings.mappings or () if each.enabled]
-    # No record says which mapping a reply went to, so one that reads it may have had them all.
+    # No record says which mapping a reply went to, so all may have gone to one that does read it.
     if not mappings or any(each.reports_item_failures for each in mappings):
         return None
     figure = queue_counts.REPLY_WITH_FAILURE_LIST
@@ -172,6 +172,7 @@ def _timeout_near_handling_time(subject: Subject) -> Risk | None:
             break
     # A consumer that extends timeouts may wait until one has almost ended.
     limit = 1 if counts[queue_counts.EXTENDED] > 0 else NEAR_TIMEOUT
+    # Counts down the slowest 1%. The bin in which they run out holds the p99.
     slower = total - ceil(0.99 * total)
     for share, figure in sorted(((share_of_timeout(name), name) for name in +counts), reverse=True):
         held = queue_counts.held_in(figure)

@@ -11,6 +11,7 @@ from trailbeam_server.timeline.rules.context import ReadContext
 
 from ..answers import Fix, Severity
 
+# Where expiring messages are: on their own queue, or certainly or probably in a dead-letter queue.
 Whereabouts = Literal["waiting", "dead_letters", "probable_dead_letters"]
 
 

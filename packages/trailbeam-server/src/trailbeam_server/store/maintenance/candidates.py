@@ -52,7 +52,7 @@ def digested_candidate(message_id: str, deleted: bool, steps: list[Step]) -> Era
 
 
 def plain_candidate(message_id: str, steps: list[Step]) -> EraseCandidate | None:
-    """Does the same for a deleted message, or returns None if it is not plain."""
+    """Returns what `digested_candidate` would for a deleted message, or None if it is not plain."""
     queue, send, handle, received, last_seen = steps[0].queue, None, None, False, 0
     links: list[tuple[str, int]] = []
     fingerprints: tuple[bytes, ...] = ()

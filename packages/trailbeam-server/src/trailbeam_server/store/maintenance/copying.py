@@ -94,7 +94,7 @@ def _count(connection: Connection, table: Table) -> int:
 def _contents(target: Connection) -> dict[str, str]:
     """Returns a checksum of each table that has rows.
 
-    Those are left out that a server changes by merely running.
+    It leaves out the tables that a server changes merely by running.
     """
     contents = {}
     for table in metadata.sorted_tables:

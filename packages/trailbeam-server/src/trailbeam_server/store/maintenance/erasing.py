@@ -52,7 +52,7 @@ def erase_messages(
 ) -> list[EraseCandidate]:
     """Erases the messages and returns them, leaving out any that has changed since it was chosen.
 
-    `receipts` has those of the healthy ones. Each is noted on its publish, and replaced by one that names it.
+    `receipts` holds the healthy ones' receipts. Each is noted on its publish, and updated to name that.
     """
     wanted = sorted({handle for each in chosen for handle in each.handles})
     owners = list(rows_for(tx.connection, LOCK_HANDLES, wanted, team=team))

@@ -56,7 +56,7 @@ class _Range(NamedTuple):
     filter_key_id: int
     rule: Erasure
     healthy: bool
-    checked: bool  # it is healthy, but for any messages that turn out to have a finding
+    checked: bool  # it looks healthy, but each message must be checked for findings
     pass_: Pass
     seen: int
     id: str = ""
@@ -107,7 +107,7 @@ class MessageExpiry:
             self._passes.end(period, pass_)
 
     def _context(self, connection: Connection, now: int) -> ReadContext:
-        """Uses the queues as the sweep first read them, since a writing connection would load them all."""
+        """Returns a context with the queues that the sweep read first. A writer would load them all again."""
         lookup, known = StoredMessageLookup(connection, self._team), self._queues
         return ReadContext(now, lookup, self._team, self._settings, known.facts, [], known.index)
 

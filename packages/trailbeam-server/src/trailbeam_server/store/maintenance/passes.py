@@ -17,7 +17,7 @@ from .erasing import MAX_ROWS
 
 # A quick pass finds a row that arrived at most this long after its own time.
 _MAX_USUAL_DELAY = 60 * SECOND
-# The wait for each row that stayed. It is a few hundred times as long as dealing with that row takes.
+# Each row that a full pass keeps delays the next by this much: a few hundred times what the row cost.
 _WAIT_IF_SKIPPED = 2 * MILLISECOND
 _WAIT_IF_EXAMINED = 100 * MILLISECOND
 
@@ -28,8 +28,8 @@ class Pass:
 
     cutoff: int
     previous_cutoff: int  # 0 in a full pass
-    skipped: int = 0  # rows that stay, as the row alone shows
-    examined: int = 0  # rows that stay, as other rows show
+    skipped: int = 0  # rows that are kept, which took no other query to decide
+    examined: int = 0  # rows that are kept, which took reading other rows to decide
 
     @property
     def since(self) -> int:

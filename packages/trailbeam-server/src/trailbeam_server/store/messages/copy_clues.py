@@ -1,4 +1,4 @@
-"""What a dead letter's row keeps so that the index alone can show that it has no copy."""
+"""The link IDs in a dead letter's row, which rule out a redriven copy without decoding the message."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from ..packing import encode, id_of
 
 
 class CopyClues(NamedTuple):
-    """A copy has one of these links, with a later time."""
+    """A copy would have one of these links, with a time later than `after`."""
 
     after: int
     body_link_ids: tuple[int, ...]

@@ -65,7 +65,7 @@ def _count(
 ) -> DeadLetterCount:
     facts, counted = context.facts(dlq), aws.depth.total if aws.depth else 0
     lagging_since = aws.last_held - DEPTH_LAG
-    # A purge takes up to a minute. Neither it nor a move task dates each message's leaving.
+    # A purge takes up to a minute. Neither it nor a move task says when each message left.
     ends = [end + DEPTH_LAG for _, end in facts.purges] + [task.end for task in move_periods(facts)]
     being_emptied = max(ends, default=0) > lagging_since
     named = just_left = 0

@@ -64,7 +64,10 @@ def _period(holder: Queue | None, context: ReadContext) -> range | None:
 def _groups_with_old_messages(
     snapshot: Snapshot, context: ReadContext, keys: Mapping[Queue, Mapping[int, FilterKey]]
 ) -> list[_Group]:
-    """Takes one query for each retention that is in use, and none for each queue."""
+    """Returns the groups that have a message old enough to be expiring.
+
+    It takes one query for each retention that is in use, however many queues there are.
+    """
     by_period: defaultdict[range, dict[int, FilterKey]] = defaultdict(dict)
     for queue, its_keys in keys.items():
         for holder in (queue, context.dead_letter_queue(queue)):

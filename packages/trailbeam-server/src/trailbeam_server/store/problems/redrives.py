@@ -23,6 +23,8 @@ MAX_REMEMBERED = 25_000
 
 
 class Redriven(NamedTuple):
+    """A dead letter that has a copy."""
+
     row: DeadLetter
     copy_id: str
     status: WorkStatus
@@ -30,7 +32,7 @@ class Redriven(NamedTuple):
     trouble: Trouble
     alike: Alike
     late: bool
-    left_to_copy: bool
+    left_to_copy: bool  # its copy failed in the same way, and is counted in its place
 
     def add_to(self, tally: Tally, key: FilterKey, is_a_copy: bool) -> None:
         # Work that was redriven several times counts once.

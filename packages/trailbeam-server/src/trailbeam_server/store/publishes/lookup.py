@@ -43,7 +43,7 @@ class StoredPublishes:
 
     @cached_property
     def exist(self) -> bool:
-        """Whether the team has any publish. Many have none, and are spared every other query."""
+        """Whether the team has any publish. If not, the other queries are skipped."""
         return self._connection.scalar(ANY_PUBLISH, {"team": self._team}) is not None
 
     def by_id(self, ids: Collection[str]) -> dict[str, list[Publish]]:

@@ -1,4 +1,4 @@
-"""Reads a page from thousands of filter keys, at the cost of only those that can reach into the page.
+"""Reads a page from thousands of filter keys, scanning only those that can have a message on that page.
 
 Each key's row bounds the times of its messages. So keys are taken in the list's order, a batch at a time,
 until the next one can only have messages beyond the page.

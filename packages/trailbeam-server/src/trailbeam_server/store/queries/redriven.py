@@ -60,7 +60,7 @@ class _Search(NamedTuple):
     """How to look for the copies of the messages with some filter key."""
 
     by_tag: bool
-    # For probable dead letters, which are all compared: the receive limit, and the latest task's start.
+    # Set for probable dead letters, whose rows have no clues: the receive limit, and the latest task's start.
     probable: tuple[int, int] | None = None
 
 
@@ -107,14 +107,16 @@ def suspects(
         found += [DeadLetter(*row[:4]) for row in rows if row[1] in known]
         rows = [row for row in rows if row[1] not in known]
         if not probable:
-            later = _with_later_twins(snapshot, team, {row[1]: decode_clues(row[4]) for row in rows}, by_tag)
+            later = _sharing_a_later_link(
+                snapshot, team, {row[1]: decode_clues(row[4]) for row in rows}, by_tag
+            )
             rows = [row for row in rows if row[1] in later]
         new += [DeadLetter(*row[:4]) for row in rows]
     new.sort(reverse=True)
     return Suspects(found + new[:MAX_COMPARED], {each.key_id for each in new[MAX_COMPARED:]})
 
 
-def _with_later_twins(
+def _sharing_a_later_link(
     snapshot: Snapshot, team: str, clues: Mapping[str, CopyClues], by_tag: bool
 ) -> set[str]:
     """Returns the dead letters that share a rare link with some later message."""

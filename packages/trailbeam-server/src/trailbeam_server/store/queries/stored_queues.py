@@ -24,7 +24,8 @@ class StoredQueues:
     def __init__(self) -> None:
         self.facts: dict[Queue, QueueFacts] = {}
         self.index = QueueIndex()
-        self._unset: dict[Queue, QueueFacts] = {}  # as stored, of those with a partial name and no settings
+        # The stored facts of the queues that lack a region or account, and have no settings of their own.
+        self._unset: dict[Queue, QueueFacts] = {}
 
     def updated(self, connection: Connection, team: str, after: int) -> "StoredQueues":
         changed = dict(map(decode_queue, connection.scalars(_CHANGED, {"team": team, "after": after}).all()))

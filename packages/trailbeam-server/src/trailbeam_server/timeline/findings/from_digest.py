@@ -1,4 +1,4 @@
-"""Words the findings of a message whose steps are too many to read. Its digest raises them, as in lists."""
+"""Words the findings of a message whose steps are too many to read. It uses the digest, as lists do."""
 
 from ..ordering.history import OrderedHistory
 from .definition import Definition, Finding, Message

@@ -15,7 +15,7 @@ MAX_EMPTY_PERIODS = 8
 MAX_MOVE_TASKS = 10
 MAX_PER_QUEUE = 100  # of mappings, pipes, subscriptions, rules or source queues
 MAX_TEXT = 2048
-# A fact is stale once its next reading is this late. One that is read only once is due at once.
+# A fact is stale once its next reading is this late. After a single run, that counts from the run.
 STALE_AFTER = 300 * SECOND
 MAX_INTERVAL_S = 3600
 _MIN_EMPTY_SPACING = 5 * SECOND
@@ -107,7 +107,7 @@ T = TypeVar("T")
 
 
 class Seen(Struct, Generic[T], omit_defaults=True):
-    """A move task, or one form of a subscription or rule, and when it was seen."""
+    """A move task, or one version of a subscription or rule, and when it was seen."""
 
     value: T
     first_seen: int
@@ -130,7 +130,10 @@ class EmptyPeriod(NamedTuple):
 
 
 class AwsFacts(Struct, omit_defaults=True):
-    """Its size is bounded. A fact that cannot be read keeps its last value, which then goes stale."""
+    """The latest readings of one queue, and a bounded history.
+
+    A fact that cannot be read keeps its last value, which then goes stale.
+    """
 
     listed_at: int = 0  # when AWS last showed that the queue exists
     deleted_at: int | None = None  # the first complete listing that lacked it
@@ -146,13 +149,13 @@ class AwsFacts(Struct, omit_defaults=True):
     last_grew: int = 0  # the latest reading with more messages than the one before
     last_empty: int = 0
     recent_empty: list[int] = []  # the latest empty readings since `last_held`, oldest first
-    empty_periods: list[EmptyPeriod] = []  # the latest of each spell of being empty, oldest first
+    empty_periods: list[EmptyPeriod] = []  # one for each time that it was emptied, oldest first
     departures: Departures = field(default_factory=Departures)
 
     dead_letter_sources: tuple[str, ...] = ()  # the queues whose redrive policy names this one
     move_tasks: list[Seen[MoveTask]] = []  # oldest first
     pipes: tuple[Pipe, ...] = ()
-    subscriptions: list[Seen[Subscription]] = []  # past forms too, which have `ended`
+    subscriptions: list[Seen[Subscription]] = []  # past versions too, which have `ended`
     rules: list[Seen[Rule]] = []  # the same
 
     @property
@@ -212,8 +215,8 @@ class AwsFacts(Struct, omit_defaults=True):
     def note_subscriptions(
         self, subscriptions: Sequence[Subscription], time: int, complete_in: Collection[str]
     ) -> None:
-        """Takes in a listing, which holds every subscription to a topic in the regions `complete_in`."""
-        # One whose attributes could not be read may or may not still have the form that was last seen.
+        """Notes a listing, which holds every subscription to a topic in the regions `complete_in`."""
+        # One whose attributes could not be read may or may not still have the version that was last seen.
         current = {each.value.topic_arn for each in self.subscriptions if each.ended is None}
         undecided = current & {each.topic_arn for each in subscriptions if each.raw is None}
         read = [each for each in subscriptions if each.topic_arn not in undecided]
@@ -232,7 +235,7 @@ class AwsFacts(Struct, omit_defaults=True):
         self.rules = _including(self.rules, rules, time)
 
     def note_deleted(self, time: int) -> None:
-        """Takes in a complete listing that lacked the queue, unless it has been seen since."""
+        """Notes a complete listing that lacked the queue, unless it has been seen since."""
         if self.deleted_at is None and time > self.listed_at:
             self.deleted_at, self.unread = time, {}
             self.depth, self.held_since, self.recent_empty = None, None, []
@@ -242,7 +245,7 @@ class AwsFacts(Struct, omit_defaults=True):
 
 
 def _including(history: list[Seen[T]], values: Iterable[T], time: int) -> list[Seen[T]]:
-    """Returns the history with these values seen at this time. Past the limit, the oldest forms go."""
+    """Returns the history with these values seen at this time. Past the limit, the oldest versions go."""
     current = {each.value: each for each in history if each.ended is None}
     for value in values:
         current.setdefault(value, Seen(value, time, time)).last_seen = time

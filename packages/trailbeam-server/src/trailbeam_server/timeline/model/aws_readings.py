@@ -145,8 +145,8 @@ def _checkpoint(facts: QueueFacts, name: str, depth: Depth, time: int, now: int)
         if facts.newest_receive and facts.newest_receive.sent_before:
             moved_before.append(facts.newest_receive.sent_before - DEPTH_LAG)
     # A step that arrived while this reading was on its way may have happened after it, whatever its date.
-    recorded_before = time - facts.clock_doubt(now, since=time)
-    return Checkpoint(time, recorded_before, max(0, min(max(moved_before), time) - facts.clock_doubt(now)))
+    recorded_before = time - facts.max_clock_lag(now, since=time)
+    return Checkpoint(time, recorded_before, max(0, min(max(moved_before), time) - facts.max_clock_lag(now)))
 
 
 def _note_fact(facts: QueueFacts, aws: AwsFacts, fact: Fact, reading: Reading, time: int) -> None:

@@ -1,6 +1,6 @@
 """What readings of a queue's depth show about when its messages had left it.
 
-A reading is compared with the dates of steps, so each bound here is a date as the records give it.
+Readings are compared with steps, so each bound here is on the clocks that dated the steps.
 """
 
 from msgspec import Struct
@@ -24,7 +24,7 @@ class Checkpoint(Struct, array_like=True):
 
 
 class Departures(Struct, omit_defaults=True):
-    """Its size is bounded."""
+    """The evidence that a queue's messages have left it. Its size is bounded."""
 
     checkpoints: list[Checkpoint] = []  # the latest few, oldest first
     # The queue has read empty twice since any step dated before this.
@@ -62,7 +62,7 @@ class Departures(Struct, omit_defaults=True):
             self.backlogs[:2] = [(self.backlogs[0][0], self.backlogs[1][1])]
 
     def note_emptied(self, time: int, retention: int, purges: list[tuple[int, int]]) -> None:
-        """Takes in the first of two empty readings."""
+        """Notes that the queue read empty twice, first at `time`."""
         start, end = self.emptied_before, self.at(time).recorded_before
         if end > start:
             self.emptied_before = end
@@ -70,7 +70,7 @@ class Departures(Struct, omit_defaults=True):
                 self.held_periods = [*self.held_periods, (start, end)][-MAX_HELD_PERIODS:]
 
     def note_step(self, time: int) -> None:
-        """Takes in the date of a send or receive that has just arrived.
+        """Notes the time of a send or receive that has just arrived.
 
         If that is before readings that are already stored, the record was delayed or its host's clock is
         slow. Those readings may then be older than the step, so they say nothing from its date on.

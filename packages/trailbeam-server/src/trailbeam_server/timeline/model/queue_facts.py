@@ -125,8 +125,8 @@ class QueueFacts(Struct, omit_defaults=True):
     lambda_waits: Activity = Activity()  # the minutes in which a message waited for its first invocation
     first_loss: int | None = None  # the start of the earliest loss of spans that named this queue
     aws: AwsFacts | None = None  # None unless `trailbeam sync` has seen the queue
-    # For each recent hour, of the steps from clocks that were not measured: the latest arrival, and the most
-    # by which one arrived after its date.
+    # One (latest arrival, longest delay) for each recent hour, of the steps whose clock offset is unknown.
+    # A step's delay is its arrival minus its own time.
     lateness: list[tuple[int, int]] = []
 
     @property
@@ -195,7 +195,7 @@ class QueueFacts(Struct, omit_defaults=True):
             self.newest_receive = max(poll, self.newest_receive or poll)
 
     def note_arrival(self, steps: Sequence[Step], earliest: int, now: int) -> None:
-        """Takes in sends or receives that have just arrived, the first of which is dated `earliest`."""
+        """Notes sends or receives that have just arrived, the first of which is dated `earliest`."""
         if self.aws:
             self.aws.departures.note_step(earliest)
         # Lambda's clocks are AWS's own.
@@ -205,7 +205,7 @@ class QueueFacts(Struct, omit_defaults=True):
             so_far = kept.pop()[1] if kept and kept[-1][0] // _HOUR == now // _HOUR else 0
             self.lateness = [*kept, (now, max(so_far, now - min(dates)))]
 
-    def clock_doubt(self, now: int, since: int = 0) -> int:
+    def max_clock_lag(self, now: int, since: int = 0) -> int:
         """Returns how slow a clock can have been, for the recent steps that arrived after `since`."""
         # An hour's entry is dated by its latest arrival, which may be after `now`.
         since, until = max(since, now - _LATENESS_KEPT), now + _HOUR

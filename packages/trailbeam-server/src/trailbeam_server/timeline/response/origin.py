@@ -8,7 +8,7 @@ from ..findings.definition import Certainty
 
 
 class Origin(Struct, frozen=True, kw_only=True):
-    """The publish that delivered a message to its queue. It is no step, so nothing is ordered against it."""
+    """The publish that delivered a message to its queue. It is not ordered against the steps."""
 
     id: str  # for /api/journey
     destination: str  # empty if only an envelope shows the publish, and does not name its topic or bus

@@ -1,7 +1,8 @@
 """Chooses the events that one answer holds, when a timeline has too many for one."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, pairwise
 
 from ..findings import Finding
 from ..model.event_ids import event_number
@@ -13,7 +14,7 @@ from .notices import Notice
 MAX_WHOLE_SIZE = 120_000
 MAX_PAGE_SIZE = 30_000
 EVENTS_AT_EACH_END = 12
-MIN_OMITTED = 50  # a shorter run is given, and folded
+MIN_OMITTED = 50  # a shorter run of events is folded instead
 
 
 def chosen_events(
@@ -28,7 +29,7 @@ def chosen_events(
     sizes = [2 + len(after[event]) if isinstance(event, int) else 2 for event in events]
     if from_event is not None:
         first = from_event - 1
-        fitting = sum(1 for _ in takewhile(MAX_PAGE_SIZE.__ge__, accumulate(sizes[first:])))
+        fitting = bisect_right(list(accumulate(sizes[first:])), MAX_PAGE_SIZE)
         return range(len(events))[first : first + max(1, fitting)]
     every = range(len(events))
     if sum(sizes) <= MAX_WHOLE_SIZE:

@@ -42,7 +42,7 @@ def sentence_about(erased: Sequence[ErasedMessage], more: bool) -> str:
     if len(erased) == 1 and not more:
         return f"Message {erased[0].message_id} on {erased[0].queue} {WENT_THROUGH}."
     queues = listed(sorted({each.queue for each in erased}))
-    return f"{'At least ' * more}{len(erased):,} messages on {queues} each {WENT_THROUGH}."
+    return f"{'At least ' if more else ''}{len(erased):,} messages on {queues} each {WENT_THROUGH}."
 
 
 def work_status_of(receipt: Receipt) -> WorkStatus:

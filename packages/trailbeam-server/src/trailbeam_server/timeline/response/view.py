@@ -66,9 +66,7 @@ class Timeline(Summary):
     events: list[StepEvent | InferredEvent]
     folds: list[Fold]
     omitted_events: list[Fold]
-    next_from_event: (
-        int | None
-    )  # where the next page starts, or the first if the ends of the timeline were given
+    next_from_event: int | None  # where the next page starts; 1 if the answer had only the two ends
     delivery_details: list[DeliveryDetail]
     order: Edges
     origin: Origin | None = None  # the publish that it came from

@@ -121,7 +121,7 @@ class Digest(Struct, array_like=True, gc=False):
             self.observed_queues = tuple(sorted((*self.observed_queues, name)))
 
     def _drop_observed_queue(self, name: str) -> None:
-        """Makes way for a step that knows this queue better, or that knows any queue at all."""
+        """Removes what stock spans said of this queue, and `UNKNOWN_QUEUE`, since a better step follows."""
         for each in {name, UNKNOWN_QUEUE}.intersection(self.observed_queues):
             del self.queues[each]
         self.observed_queues = tuple(each for each in self.observed_queues if each in self.queues)

@@ -32,7 +32,7 @@ def dead_letters_emptied_before(source: QueueFacts, dlq: QueueFacts, is_fifo: bo
     first, second = dlq.aws.empty_periods[-1]
     if source.aws is None:
         poll = None if is_fifo else source.last_empty_poll
-        return poll.time - source.clock_doubt(second) if poll and poll.time <= first else 0
+        return poll.time - source.max_clock_lag(second) if poll and poll.time <= first else 0
     if source.deleted_at and source.deleted_at < second - DEPTH_LAG:
         return max(known, first)
     return max(known, min(first, source.aws.departures.at(second - DEPTH_LAG).moved_before))

@@ -24,7 +24,7 @@ def any_rode_out(outage: Gap, context: ReadContext) -> bool:
 def rode_out(restart: Gap, queue: Queue, context: ReadContext) -> bool:
     """Whether the queue's consumers kept their records through a restart, and have sent them.
 
-    A dead-letter queue with no consumer goes by its sources.
+    For a dead-letter queue with no consumer, its source queues' consumers decide.
     """
     if (facts := context.facts(queue)).consumers or facts.runs:
         return _consumers_outlived(restart, facts)

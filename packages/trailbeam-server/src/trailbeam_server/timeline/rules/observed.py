@@ -60,7 +60,7 @@ def last_processing(digest: Digest) -> Step | None:
 
 
 def processing_in_dead_letter_queue(digest: Digest) -> Step | None:
-    """Returns `last_processing` if that was on another queue. A message keeps its ID only in a move there."""
+    """Returns `last_processing` if it was on another queue. Only dead-lettering keeps a message's ID."""
     step = last_processing(digest)
     return step if step and queue_of(step, digest) != digest.source_queue else None
 

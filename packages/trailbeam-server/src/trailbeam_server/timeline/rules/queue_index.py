@@ -14,9 +14,9 @@ _NONE: frozenset[Queue] = frozenset()
 
 
 class QueueIndex:
-    """It never changes, so threads may share it.
+    """Queues by name, by dead-letter queue and by service. It never changes, so threads may share it.
 
-    It keeps an entry that no longer holds, so a caller checks the facts of each queue that it finds.
+    Entries are never removed, so a caller must check the facts of each queue that it finds.
     """
 
     def __init__(self) -> None:

@@ -111,7 +111,7 @@ def _find_copy(message_id: str, digest: Digest, context: ReadContext) -> Redrive
             for id_, other in alike.items()
             if other.source_queue in names and other.queue(other.source_queue).location == source.location
         }
-        # Equal bodies have the last word, even if they are ambiguous.
+        # If bodies match, tags are not tried, even if the match is ambiguous.
         if len(here) > 1:
             return _redrives_among(here, tag, context).get(message_id)
     return None
@@ -120,7 +120,7 @@ def _find_copy(message_id: str, digest: Digest, context: ReadContext) -> Redrive
 def _alike(
     digest: Digest, context: ReadContext, by_tag: bool
 ) -> Iterator[tuple[Tag | None, dict[str, Digest]]]:
-    """Yields the few messages with its body and then those with its rarest tag, if it is not the only one."""
+    """Yields the messages that share its body, then those that share its rarest tag, if they are few."""
     ids = linked_ids(map(body_link, digest.fingerprints), context)
     if len(ids) > 1 and (found := if_few(ids, context)):
         yield None, found
@@ -132,7 +132,7 @@ def _alike(
 
 
 def _agree(one: Digest, other: Digest) -> bool:
-    """Whether both were sent, and every tag that both have has the same values."""
+    """Whether `other` was sent, and every tag that both have has the same values."""
     keys = {key for key, _ in one.tags} & {key for key, _ in other.tags}
     return not other.unsent and not any(key in keys for key, _ in one.tags ^ other.tags)
 
@@ -196,7 +196,7 @@ def _sent_by_its_receiver(dead: Digest, later: Digest) -> bool:
 
 
 def _dead_letter_queue(digest: Digest, context: ReadContext) -> Queue | None:
-    """Returns the one in which the message was received, or to which its receive count sends it."""
+    """Returns the dead-letter queue that it was received in, or that its receive count sends it to."""
     latest, queue = digest.latest, digest.queue(digest.current_queue)
     if digest.in_dead_letter_queue:
         return queue

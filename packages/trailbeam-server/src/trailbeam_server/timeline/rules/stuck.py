@@ -43,7 +43,7 @@ class Rule(NamedTuple):
     reason: StuckReason
     when: tuple[Condition, ...] = ()  # all of them must hold
     overdue: bool = False  # `held`, and its visibility timeout has ended
-    # `emptied`: AWS counts none. `deleted`: the queue itself was.
+    # `emptied`: AWS counts none. `deleted`: the queue itself was deleted.
     gone_by: Literal["purged", "expired", "redriven", "emptied", "deleted"] | None = None
     silent: bool = False  # `unobserved`, because a consumer went silent and has probably deleted it
     moved: bool = False  # it used up its receive limit, so SQS has probably moved it to a dead-letter queue
@@ -103,7 +103,7 @@ def first_rule(rules: list[Rule], columns: StuckColumns) -> Rule:
 
 
 def stuck_rules(stored_status: StoredStatus, queue: Queue, context: ReadContext) -> list[Rule]:
-    """Returns rules of which the first that holds gives the reason. The last one always holds.
+    """Returns rules in order. The first that holds gives the reason. The last one always holds.
 
     They leave out `copied_rule`, which depends on other messages.
     """

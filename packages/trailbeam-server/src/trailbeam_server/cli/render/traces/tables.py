@@ -1,7 +1,7 @@
 """Traces and operations as tables."""
 
 from trailbeam_server.cli.client import Json
-from trailbeam_server.cli.commands.lists import MORE
+from trailbeam_server.cli.render.lists import MORE
 
 from ..summaries import few_tags_of
 from ..text import Console, Piece, ago, count, milliseconds, remark
