@@ -167,6 +167,8 @@ def test_a_consumer_that_polls_again_is_announced_while_other_counts_are_inexact
     put(store, *message("unexamined", 0, "Lost", queue="mail")[:2])
     put(store, status("polls", -60, 0, polls=3), send(10))
     assert check(600) == ["opened"]
+    monkeypatch.setattr("trailbeam_server.store.problems.queue_level.MAX_QUIET_EXAMINED", 0)
+    assert check(610) == [], "a queue that was not examined has not recovered"
     put(store, status("polls", 600, 630, polls=3))
     assert check(640) == ["resolved"]
 

@@ -74,6 +74,15 @@ def test_a_dead_consumer_is_a_problem_after_one_period_and_until_it_polls_again(
     assert codes(store, 940) == []
 
 
+def test_of_too_many_abandoned_queues_the_fullest_are_examined_and_the_rest_are_not_ok(store, monkeypatch):
+    monkeypatch.setattr("trailbeam_server.store.problems.queue_level.MAX_QUIET_EXAMINED", 1)
+    put(store, polls(-100, 0), send(10), polls(-100, 0, "reply"))
+    put(store, *(send(10, message_id=f"reply {n}", queue="reply") for n in range(2)))
+    with store.read(["default"], now=at(1000)) as reader:
+        assert not reader.problems().exact
+    assert ([each.queue for each in found(store, 1000)], health(store, 1000)[0]) == (["reply"], "unknown")
+
+
 def test_with_less_than_a_day_of_history_a_stopped_consumer_is_only_a_warning(store):
     put(store, polls(-HOUR, 0), send(10))
     assert codes(store, 400) == [("consumer_stopped", "warning")]

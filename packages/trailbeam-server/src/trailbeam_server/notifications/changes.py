@@ -83,6 +83,8 @@ def with_changes(outbox: Outbox, found: Problems, doubt_about: Doubt) -> Outbox:
 
 def _may_be_missed(problem: dict[str, Any], found: Problems) -> bool:
     queue = Queue(problem["queue"], problem["region"] or "", problem["account"] or "")
+    if problem["code"] == "consumer_stopped":
+        return (problem["team"], queue) in found.unexamined_quiet
     return bool(problem["messages"]) and (problem["team"], queue) in found.unexamined
 
 

@@ -76,7 +76,10 @@ def health_of(queue: Queue, evidence: Evidence, context: ReadContext) -> tuple[Q
             f"{topics} may be waiting in it. `trailbeam sync` shows whether they are, or were filtered out.",
         )
     if not evidence.all_examined:
-        return "unknown", "It has too many troubled messages to examine, so a problem may be missing."
+        return (
+            "unknown",
+            "There are too many troubled messages or queues to examine, so a problem may be missing.",
+        )
     if untraced := _untraced(evidence.problems, context.now):
         return (
             "unknown",

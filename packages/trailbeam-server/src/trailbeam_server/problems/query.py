@@ -30,6 +30,7 @@ class Problems:
     as_of: int
     # By team and queue, the topics and buses whose publishes may be waiting for a consumer that is silent.
     unread_topics: dict[tuple[str, Queue], list[Topic]]
+    unexamined_quiet: frozenset[tuple[str, Queue]]  # those of `unexamined` whose consumers may have stopped
 
     @property
     def exact(self) -> bool:

@@ -65,7 +65,7 @@ class RecentEvaluations:
 def read_problems(snapshot: Snapshot, recent: RecentEvaluations | None, fresh: bool) -> Problems:
     """Returns every problem of the snapshot's teams. Ignoring one takes effect at once."""
     problems, as_of, unread = [], snapshot.now, {}
-    unexamined: frozenset[tuple[str, Queue]] = frozenset()
+    unexamined = quiet = frozenset[tuple[str, Queue]]()
     for team in snapshot.teams:
         found = recent.get(snapshot, team, fresh) if recent else _evaluate(snapshot, team).found
         ignored = ignored_until(snapshot.connection, team, snapshot.now)
@@ -76,7 +76,8 @@ def read_problems(snapshot: Snapshot, recent: RecentEvaluations | None, fresh: b
         ]
         unexamined, as_of = unexamined | found.unexamined, min(as_of, found.as_of)
         unread.update(found.unread_topics)
-    return Problems(sorted(problems, key=position_of), unexamined, as_of, unread)
+        quiet |= found.unexamined_quiet
+    return Problems(sorted(problems, key=position_of), unexamined, as_of, unread, quiet)
 
 
 def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = None) -> _Evaluation:
@@ -90,11 +91,13 @@ def _evaluate(snapshot: Snapshot, team: str, known_endings: Endings | None = Non
         for tally in counting.tallies.values()
     ]
     problems = with_aws_counts(problems, dead_letter_counts(snapshot, team), snapshot.context(team))
-    problems += queue_problems(snapshot, team)
+    of_queues, passed_over = queue_problems(snapshot, team)
+    problems += of_queues
     context = snapshot.context(team)
     problems += risks_of(context, StoredQueueRecords(snapshot, team, problems))
     work = counting.counted + _READ_COST * (counting.examined + len(keys) + len(context.queues))
     unexamined = frozenset((team, queue) for queue in counting.unexamined)
     problems.sort(key=position_of)
-    found = Problems(problems, unexamined, snapshot.now, unread_topics(snapshot, team))
+    quiet = frozenset((team, queue) for queue in passed_over)
+    found = Problems(problems, unexamined | quiet, snapshot.now, unread_topics(snapshot, team), quiet)
     return _Evaluation(found, work, counting.endings)

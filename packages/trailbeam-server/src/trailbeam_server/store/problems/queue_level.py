@@ -3,10 +3,10 @@
 A queue whose consumers keep up is ruled out by its facts and two queries for the whole team.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from trailbeam_server.journeys.by_queue import (
     MAX_WAITING_COUNTED,
@@ -44,11 +44,14 @@ from ..queries.stuck_sql import (
 from ..schema import messages
 from .growth import growing_backlogs
 
+# Each takes several queries, and abandoned temporary queues can be thousands.
+MAX_QUIET_EXAMINED = 1000
+
 _RECEIVED = "held", "held_by_lambda", "failing"
 
 
-def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
-    """Returns one team's queue-level problems."""
+def queue_problems(snapshot: Snapshot, team: str) -> tuple[list[Problem], list[Queue]]:
+    """Returns one team's queue-level problems, and the quiet queues that were too many to examine."""
     context, now = snapshot.context(team), snapshot.now
     stuck_after = int(snapshot.settings.stuck_after_s * SECOND)
     keys: defaultdict[Queue, dict[int, FilterKey]] = defaultdict(dict)
@@ -66,14 +69,16 @@ def queue_problems(snapshot: Snapshot, team: str) -> list[Problem]:
                 quiet.append(queue)
     explained = [problem for problem in problems if problem.severity == "critical"]
     stalled = {Queue.of(each.queue, each.region, each.account) for each in explained}
-    holding = _with_old_messages(snapshot, [keys[each] for each in quiet], now - stuck_after)
-    holding |= {each for each in quiet if _may_hold_publishes(context.facts(each), now)}
-    for queue in holding - stalled:
+    holding = _count_old_messages(snapshot, [keys[each] for each in quiet], now - stuck_after)
+    holding.update(each for each in quiet if _may_hold_publishes(context.facts(each), now))
+    fullest = sorted(holding.keys() - stalled, key=lambda each: (-holding[each], each))
+    for queue in fullest[:MAX_QUIET_EXAMINED]:
         if stopped := _Queue(snapshot, team, queue, keys[queue]).consumer_stopped():
             problems.append(stopped)
             stalled.add(queue)
     problems += publish_problems(undelivered(Linker(records_of(snapshot, team))), context)
-    return problems + list(growing_backlogs(snapshot, team, [each for each in polled if each not in stalled]))
+    problems += growing_backlogs(snapshot, team, [each for each in polled if each not in stalled])
+    return problems, fullest[MAX_QUIET_EXAMINED:]
 
 
 def unread_topics(snapshot: Snapshot, team: str) -> dict[tuple[str, Queue], list[Topic]]:
@@ -104,10 +109,15 @@ def _may_hold_publishes(facts: QueueFacts, now: int) -> bool:
     return bool(depth and depth.visible)
 
 
-def _with_old_messages(snapshot: Snapshot, keys: Sequence[dict[int, FilterKey]], due_by: int) -> set[Queue]:
+def _count_old_messages(
+    snapshot: Snapshot, keys: Sequence[dict[int, FilterKey]], due_by: int
+) -> Counter[Queue]:
     queues = {id_: key.current for some in keys for id_, key in some.items() if _may_wait(key)}
     old = select(messages.c.filter_key_id).where(has_filter_key(queues), UNDELETED, messages.c.due <= due_by)
-    return {queues[id_] for id_ in snapshot.connection.scalars(old.distinct())} if queues else set()
+    by_key, counts = old.add_columns(func.count()).group_by(messages.c.filter_key_id), Counter[Queue]()
+    for id_, number in snapshot.connection.execute(by_key) if queues else ():
+        counts[queues[id_]] += number
+    return counts
 
 
 class _Queue:
