@@ -142,7 +142,7 @@ class ExportRequest {
   }
 
   /**
-   * Has the next spans written under this scope. OTLP allows a scope to recur in a request.
+   * Writes the following spans under this scope. OTLP allows a scope to recur in a request.
    * @param {string} name
    */
   #enterScope(name) {

@@ -22,7 +22,7 @@ const EVENT_START = new RegExp(
 );
 
 /**
- * Adds the IDs in a body's envelope to a receive's `attributes`. A body that is no envelope adds none.
+ * Adds the IDs in a body's envelope to a receive's `attributes`. A body without one adds none.
  * @param {import("../recording/records.js").SpanAttributes} attributes
  * @param {unknown} body
  */

@@ -110,8 +110,8 @@ class Buffer:
     def has_room_for_batches(self) -> bool:
         """Whether more records may be turned into batches.
 
-        The allocator keeps the memory that records once took for the program's threads, so the exporter's
-        batches come on top of it. Records that stay as they are need no new memory.
+        Memory that records once took stays with the program's threads, and the exporter's thread cannot
+        reuse it for batches. So the limit counts the records' peak, and not only their present size.
         """
         peak = max(self._peak_record_bytes, self.record_bytes)
         return not self.batches or peak + self._batch_bytes < self.limit * _MAX_FOOTPRINT

@@ -15,10 +15,10 @@ HEAD_CHARS = 768
 # Room for the fields that follow the message when the keys are sorted.
 TAIL_CHARS = 2048
 
-# How SNS and EventBridge themselves start an envelope. To test for these costs half of what a match does.
+# How SNS and EventBridge themselves start an envelope. Testing for these takes half the time of a regex.
 _USUAL_STARTS = ('{\n  "Type"', '{"version"')
 _match_first_key = re.compile(r'\{\s{0,16}"(?:Type|version|(Message))"').match
-# What a body that matches has as its third character. This rules out most bodies for less than a match costs.
+# The third character of any body that the regex matches. It rules out most bodies faster than the regex.
 _THIRD_CHARACTERS = frozenset('TvM" \t\r\n')
 # These are compiled on first use, which spares the cold start of a function that never sees an envelope.
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -50,7 +50,7 @@ def _cut_unusual(body: str) -> str | None:
 
 
 def envelope_attributes(excerpt: str) -> dict[str, str]:
-    """Returns the span attributes for the IDs in an excerpt. A body that is no envelope gives none."""
+    """Returns the span attributes for the IDs in an excerpt. A body without an envelope gives none."""
     if event := re.match(_EVENT_START, excerpt):
         return {"trailbeam.envelope.event_id": event[1]}
     message = re.search(_MESSAGE_START, excerpt)

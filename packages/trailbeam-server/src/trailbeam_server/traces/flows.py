@@ -10,6 +10,8 @@ from .span import Span
 
 
 class _Use(NamedTuple):
+    """A span's send to a queue or topic, or its receive from one."""
+
     system: str
     node: str
     sends: bool
@@ -18,9 +20,7 @@ class _Use(NamedTuple):
 class Flows(NamedTuple):
     services: tuple[tuple[str, int, int], ...]  # name, spans, errors
     links: tuple[tuple[str, str, int, int], ...]  # source node, target node, spans, errors
-    answers: tuple[
-        tuple[str, str, str], ...
-    ]  # the node of a caller, of the address it called, and of who answered
+    answers: tuple[tuple[str, str, str], ...]  # nodes: a caller, the address it called, and who answered
 
 
 def service_node(name: str) -> str:
@@ -43,9 +43,10 @@ class FlowCounter:
         self._services: dict[str, list[int]] = {}
         self._links: dict[tuple[str, str], list[int]] = {}
         self._answers: Counter[tuple[str, str, str]] = Counter()
-        # By span ID: each client span's link to its address, and how many children count in its place.
+        # By span ID: each client span's link to its address, and whether it failed.
         self._calls: dict[bytes, tuple[tuple[str, str], bool]] = {}
-        self._stand_ins: dict[bytes, int] = {}
+        # By span ID: how many of its children record the same call. If any does, its link is not counted.
+        self._recording_children: dict[bytes, int] = {}
 
     def count(self, span: Span, parent: Span | None, times: int) -> None:
         """Adds a span to the counts, or removes it if `times` is -1."""
@@ -81,11 +82,11 @@ class FlowCounter:
                 self._calls[span.span_id] = call
             else:
                 del self._calls[span.span_id]
-            if not self._stand_ins.get(span.span_id):
+            if not self._recording_children.get(span.span_id):
                 self._count_link(*call, times)
-        if parent and parent.kind == "client" and _stands_in(span, parent):
-            before = self._stand_ins.get(parent.span_id, 0)
-            self._stand_ins[parent.span_id] = after = before + times
+        if parent and parent.kind == "client" and _records_same_call(span, parent):
+            before = self._recording_children.get(parent.span_id, 0)
+            self._recording_children[parent.span_id] = after = before + times
             if not (before and after) and parent.span_id in self._calls:
                 self._count_link(*self._calls[parent.span_id], -times)
 
@@ -105,7 +106,8 @@ def _add(counts: list[int], failed: bool, times: int) -> None:
     counts[1] += times * failed
 
 
-def _stands_in(child: Span, call: Span) -> bool:
+def _records_same_call(child: Span, call: Span) -> bool:
+    """Whether a child of a client span records that same call: as its callee, or in an inner library."""
     # A client span without a request of its own, such as a DNS look-up, is only a step of the call.
     inner_call = child.kind == "client" and (child.http is not None or call.http is None)
     return inner_call or child.kind == "server" or child.origin.service != call.origin.service

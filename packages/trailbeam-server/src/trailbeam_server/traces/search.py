@@ -123,7 +123,7 @@ class Search(Struct, frozen=True, kw_only=True):
         return any(self._filtered_aspects())
 
     def likeliest_span_type(self) -> SpanType:
-        """Returns the type of span that the filters are about. Of several, it is the usually deepest."""
+        """Returns the type of span that the filters are about. Of several, the one deepest in a trace."""
         filtered = set(self._filtered_aspects())
         types: tuple[SpanType, ...] = "database", "messaging", "http"
         return next((each for each in types if each in filtered), "entry")

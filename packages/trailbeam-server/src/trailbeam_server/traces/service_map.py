@@ -56,7 +56,10 @@ class MapBuilder:
     def add_publishes(
         self, team: str, publishes: Sequence[Publish], counts: Callable[[Publish], bool], exact: bool
     ) -> None:
-        """Takes a team's publishes, before any of its messages. Those that do not count only give origins."""
+        """Adds a team's publishes. Call it before adding that team's messages.
+
+        `counts` picks the publishes to draw. The others only show which topic a message came from.
+        """
         self._publishes[team] = Publishes(publishes)
         self._publishes_cut |= not exact
         for each in filter(counts, publishes):
@@ -80,7 +83,7 @@ class MapBuilder:
             if aws := facts.aws:
                 topics = [topic_of_arn(each.value.topic_arn) for each in aws.subscriptions if not each.ended]
                 buses = [each.value.bus for each in aws.rules if each.value.enabled and not each.ended]
-                for topic in topics + [Topic("aws.eventbridge", bus, *queue[1:]) for bus in buses]:
+                for topic in topics + [Topic("aws.eventbridge", bus, *queue.location) for bus in buses]:
                     if topic[:2] in drawn:
                         self._hops[_Hop(team, "subscription", topic, queue, "aws")] = Counts()
 

@@ -23,7 +23,7 @@ _decode_flows = msgpack.Decoder(Flows).decode
 def tally_flows(traces: Iterable[TraceRow], by_service: bool = False) -> Tallies:
     """Counts the services, links and answers of these traces. Each `extra` must hold packed `Flows`.
 
-    With `by_service`, a trace also counts under each of its services, as the map filtered by that one has it.
+    With `by_service`, a trace also counts under each of its services, for the map filtered by that service.
     """
     tallies: Tallies = defaultdict(Tally)
     for (team, packed), times in Counter((trace.team, trace.extra) for trace in traces).items():

@@ -21,9 +21,7 @@ class TraceList(Struct):
     keep_traces: bool
     ignored_spans: int  # since this server started
     match: Match | None  # how `tag_value` was understood
-    counted_from: (
-        str | None
-    )  # if there were too many traces to sort by duration, the time since which they were
+    counted_from: str | None  # if there were too many to sort by duration, only later traces were sorted
 
 
 class Counted(Struct, kw_only=True):
@@ -35,12 +33,10 @@ class Counted(Struct, kw_only=True):
     from_: str = field(name="from")
     to: str
     counted_from: str | None
-    approximate: (
-        bool  # counted from roll-ups: the range is widened to whole minutes, and percentiles are within 1%
-    )
-    uncounted: (
-        int  # at most this many spans or traces are in no row, because roll-ups had too many names to keep
-    )
+    # Counted from roll-ups: the range is widened to whole minutes, and percentiles are within 1%.
+    approximate: bool
+    # At most this many spans or traces are in no row, because roll-ups had too many names to keep.
+    uncounted: int
     notes: list[str]  # a sentence for each of the last three that applies
 
 
@@ -171,9 +167,8 @@ class MapCall(Struct):
     error_count: int
     count_exact: bool  # if false, the counts are lower bounds
     filters: RowFilters | None  # null unless the evidence is spans: list messages by queue and service
-    failed_publishes: list[
-        FailedPublish
-    ] = []  # the latest 100, on a link to a topic or bus with no `filters`
+    # The latest 100, on a link to a topic or bus with no `filters`.
+    failed_publishes: list[FailedPublish] = []
 
 
 class ServiceMap(Counted):

@@ -2,7 +2,7 @@
 
 import { signIn } from "./api.js";
 import { fill, h, setTitle } from "./parts/dom.js";
-import { sentence } from "./parts/format.js";
+import { errorSentence } from "./parts/format.js";
 import { remember } from "./router.js";
 
 export function signInPage() {
@@ -25,7 +25,7 @@ export function signInPage() {
         remember({ teamChosen: false });
         location.reload();
       },
-      (error) => fill(refusal, sentence(error.message)),
+      (error) => fill(refusal, errorSentence(error.message)),
     );
   };
   return h(

@@ -5,12 +5,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from trailbeam_server.store import Extra, Reader, Scan
-from trailbeam_server.timeline.model.times import SECOND, iso
+from trailbeam_server.timeline.model.times import DAY, iso
 from trailbeam_server.traces.rollups import Statistic, can_answer
 from trailbeam_server.traces.search import Search
 from trailbeam_server.traces.tally import BUCKET, Tallies
-
-DAY = 86_400 * SECOND
 
 _APPROXIMATE = (
     "These figures are approximate, since the range holds too many traces or spans to read one by one. "
@@ -76,7 +74,7 @@ class CountedRange:
         if self.approximate:
             notes.append(_NOT_ROLLED_UP if cut else _APPROXIMATE)
         elif cut:
-            notes.append(_TOO_MANY + _ADVICE * bool(noun))
+            notes.append(_TOO_MANY + _ADVICE if noun else _TOO_MANY)
         if self.uncounted:
             notes.append(
                 f"There were too many names to keep, so up to {self.uncounted:,} {noun} are left out. "

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trailbeam_server.store import MAX_SHORT_DURATION, Reader
 from trailbeam_server.timeline.model.publish import Publish
-from trailbeam_server.timeline.model.times import SECOND
+from trailbeam_server.timeline.model.times import DAY, SECOND
 from trailbeam_server.traces import rollups, statistics
 from trailbeam_server.traces.search import Search
 from trailbeam_server.traces.service_map import MapBuilder
@@ -28,7 +28,7 @@ from .. import csv_tables
 from ..endpoint import Caller, Endpoint
 from ..errors import ApiError
 from ..parameters import check_range
-from .counting import DAY, CountedRange
+from .counting import CountedRange
 from .parameters import DatabaseParams, InsightParams, LatencyParams, MapParams, OperationsParams
 
 MAX_LATENCY_DAYS = 31

@@ -25,14 +25,14 @@ from ..traces.rows import packed
 from ..traces.scan import Scan
 from ..writer import MAX_WAITING, transact
 
-LOOK_EVERY_S = 5
+POLL_EVERY_S = 5
 # A bucket of each width is rolled up once it has ended, and has not changed for this long. On Citus that also
 # lets the workers finish the commit that changed it.
 _QUIET_S = dict(zip(WIDTHS_S, (5, 10, 20), strict=True))
-_BUCKETS_PER_LOOK = 500
+_BUCKETS_PER_POLL = 500
 # Beside a busy writer, it waits this many times as long as it has worked.
 _MAX_WAIT = 9
-# A long trace changes its minute again and again. That is made again only after this many times its cost.
+# A long trace keeps changing its minute. So a roll-up is remade only after this many times its last cost.
 _REPEAT_WAIT = 200
 _RETRY_S = 300
 
@@ -46,7 +46,7 @@ class _Bucket(NamedTuple):
 
 
 @contextmanager
-def rolling_up(store: Store, every_s: float = LOOK_EVERY_S) -> Iterator[None]:
+def rolling_up(store: Store, every_s: float = POLL_EVERY_S) -> Iterator[None]:
     """Makes roll-ups in the background until the block ends."""
     maker, stop = RollupMaker(store.database), threading.Event()
 
@@ -102,7 +102,7 @@ class RollupMaker:
         ]
         query = select(c.team, c.width_s, c.start_s, c.changed)
         query = query.where(c.changed.is_not(None), c.start_s + c.width_s <= now // SECOND, or_(*quiet))
-        query = query.order_by(c.start_s.desc(), c.width_s).limit(_BUCKETS_PER_LOOK + len(self._not_before))
+        query = query.order_by(c.start_s.desc(), c.width_s).limit(_BUCKETS_PER_POLL + len(self._not_before))
         with self._database.reading(self.control) as connection:
             found = [(_Bucket(*key), changed) for *key, changed in connection.execute(query)]
         return [each for each in found if each[0] not in self._not_before]

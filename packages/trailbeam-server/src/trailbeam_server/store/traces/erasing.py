@@ -9,13 +9,13 @@ from trailbeam_server.timeline.rules.links import tag_link
 from trailbeam_server.traces.links import Links
 from trailbeam_server.traces.outline_builder import OutlineBuilder
 
-from ..database import Rows, Transaction, locking, rows_for
+from ..database import KEYS, Rows, Transaction, locking, rows_for
 from ..packing import id_of
 from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
 from .kept_tags import erase_unused_tags
 from .logs import MovedSpans, moved_logs, moved_spans
 from .rollup_changes import mark_all_changed, mark_changed
-from .rows import KEYS, LINKS, LOCKING, TEAM, each_trace, link_rows, spans_in, trace_row
+from .rows import LINKS, LOCKING, TEAM, each_trace, link_rows, spans_in, trace_row
 
 # A transaction of this size delays ingest by about the length of one ingest commit.
 TRACES_PER_COMMIT = 200

@@ -18,12 +18,12 @@ from trailbeam_server.timeline.rules.business_tags import business_tags, tags_ag
 from trailbeam_server.timeline.rules.links import body_link, envelope_link
 from trailbeam_server.traces.links import delivery_link, message_link
 
-from ..database import Transaction, rows_for
+from ..database import KEYS, Transaction, rows_for
 from ..messages.long_messages import read_steps
 from ..packing import encode, id_of
 from ..queries.rare_links import rarely_linked
 from ..schema import links, messages, trace_links, trace_logs, trace_tags, traces
-from .rows import KEYS, TEAM
+from .rows import TEAM
 
 Record = Step | Publish | Receipt
 

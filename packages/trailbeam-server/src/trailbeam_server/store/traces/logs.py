@@ -8,10 +8,10 @@ from sqlalchemy import Connection, Executable, asc, bindparam, desc, func, liter
 
 from trailbeam_server.traces.span import Log, Span
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..read_control import reserve_memory
 from ..schema import trace_logs
-from .rows import KEYS, TEAM
+from .rows import TEAM
 
 MovedSpans = set[tuple[bytes, bytes]]  # the original trace ID and the span ID of each
 

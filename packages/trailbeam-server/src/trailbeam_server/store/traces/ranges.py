@@ -14,14 +14,14 @@ from trailbeam_server.timeline.rules.links import trace_link
 from trailbeam_server.traces.outline import decode_head
 from trailbeam_server.traces.search import TraceRow
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..messages.long_messages import MAX_READ_STEPS, read_steps
 from ..packing import id_of
 from ..publishes.recording import decode_publish
 from ..queries.many_keys import keys_seen_since
 from ..queries.snapshot import MESSAGES_BY_ID, Snapshot
 from ..schema import links, messages, publishes, traces
-from .rows import KEYS, TEAM
+from .rows import TEAM
 from .scan import BYTES_PER_WORK, decode_shape, listing, newest
 
 # A backlog makes every trace that waits in it a long one.

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import msgpack
 from sqlalchemy import bindparam, select
 
-from trailbeam_server.timeline.model.times import LATEST, SECOND
+from trailbeam_server.timeline.model.times import DAY, LATEST
 from trailbeam_server.timeline.rules.links import trace_link
 from trailbeam_server.traces.answers import TouchedMessage, TraceSummary
 from trailbeam_server.traces.links import delivery_link
@@ -19,21 +19,20 @@ from trailbeam_server.traces.span_set import attached
 from trailbeam_server.traces.steps import AttemptSpan, SlotTexts, with_values
 from trailbeam_server.traces.tree import messages_of, summary_of
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..messages.long_messages import read_steps
 from ..packing import id_of
 from ..queries.snapshot import LOSSES, MESSAGES_BY_ID, Snapshot, StoredMessageLookup, decode_status
 from ..read_control import reserve_memory
 from ..schema import trace_links, trace_values, traces
 from .logs import TraceLogs
-from .rows import KEYS, LINKS, SIZES, TEAM, draining, parts_of, spans_in, unpacked, unpacked_size
+from .rows import LINKS, SIZES, TEAM, draining, parts_of, spans_in, unpacked, unpacked_size
 from .scan import decode_shape, linked, listing
 
 MAX_MESSAGES = 500
 MAX_MESSAGE_STEPS = 50_000  # that are read for all the messages of one trace
 # Stored bytes take about this many times as much memory once they are decoded and written in an answer.
 _EXPANSION = 6
-_DAY = 86_400 * SECOND
 
 _decode_texts = msgpack.Decoder(dict[SlotName, str]).decode
 
@@ -74,7 +73,7 @@ class TeamTraces:
     def _lost_in_last_day(self, service: str) -> int:
         if self._losses is None:
             self._losses = defaultdict(int)
-            bodies = self._connection.scalars(LOSSES, {"team": self.team, "since": self._now - _DAY})
+            bodies = self._connection.scalars(LOSSES, {"team": self.team, "since": self._now - DAY})
             for loss in map(decode_status, bodies):
                 self._losses[loss.service_name] += loss.lost_spans + loss.lost_calls
         return self._losses[service]

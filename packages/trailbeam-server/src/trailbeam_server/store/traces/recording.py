@@ -12,13 +12,13 @@ from trailbeam_server.timeline.model.arrival import arrival_s
 from trailbeam_server.traces.span import IncomingSpan, Log, Span
 from trailbeam_server.traces.steps import preview_of
 
-from ..database import Transaction, rows_for
+from ..database import KEYS, Transaction, rows_for
 from ..packing import encode, id_of
 from ..schema import trace_links, trace_logs, trace_parts, trace_tags, trace_values, traces
 from .growing import MAX_CACHE_BYTES, MIN_CACHED_SPANS, GrowingTrace, TraceCache
 from .kept_tags import tag_rows
 from .rollup_changes import mark_changed
-from .rows import KEYS, LOCKING, TEAM, LinkRow, link_rows, packed, trace_row
+from .rows import LOCKING, TEAM, LinkRow, link_rows, packed, trace_row
 
 _LOGS = select(trace_logs.c.log_id).where(
     trace_logs.c.team == TEAM,

@@ -13,7 +13,7 @@ from trailbeam_server.traces.links import Link
 from trailbeam_server.traces.outline import ABANDONED_AFTER, Outline
 from trailbeam_server.traces.span import Origin, Span
 
-from ..database import locking, rows_for
+from ..database import KEYS, locking, rows_for
 from ..packing import encode, id_of
 from ..schema import trace_links, trace_parts, traces
 
@@ -25,7 +25,6 @@ _MIN_SPANS_TO_SHARE = 100
 
 LinkRow = tuple[str, int, int, bytes, str]
 
-KEYS: Any = bindparam("keys", expanding=True)
 TEAM: Any = bindparam("team")
 LOCKING = locking(traces.c.trace_id, traces.c.first_seen, traces.c.last_seen, traces.c.heard, traces.c.cut)
 LINKS = select(trace_links).where(trace_links.c.team == TEAM, trace_links.c.link_id.in_(KEYS))

@@ -19,12 +19,12 @@ from trailbeam_server.traces.outline import Shape
 from trailbeam_server.traces.search import Search, TraceRow
 from trailbeam_server.traces.span_durations import SpanDurations
 
-from ..database import rows_for
+from ..database import KEYS, rows_for
 from ..messages.long_messages import read_steps
 from ..packing import id_of
 from ..queries.snapshot import MESSAGES_BY_ID
 from ..schema import trace_links, traces
-from .rows import KEYS, LINKS, TEAM
+from .rows import LINKS, TEAM
 
 # One unit of work is one trace. Decoding a new shape or a large trace counts as several.
 MAX_WORK = 200_000
@@ -97,7 +97,7 @@ class Scan:
     If it runs out of work, `stopped_at` is the last trace that it examined. Otherwise that stays None.
     """
 
-    # It stops only between two such units of time. Filters cannot express a finer one than the microsecond.
+    # A scan stops only at a multiple of this many nanoseconds, since filters cannot go below a microsecond.
     _grain = 1000
 
     def __init__(

@@ -122,7 +122,10 @@ def recorded_work(digest: Digest) -> RecordedWork:
 
 
 def _observed_work(digest: Digest) -> RecordedWork:
-    """A process span without an error is no success: most handlers catch their errors inside it."""
+    """Returns what stock spans show of the work.
+
+    A process span without an error does not prove success, since most handlers catch their errors inside it.
+    """
     last = None if processing_in_dead_letter_queue(digest) else last_processing(digest)
     result: WorkResult = "done" if _result_so_far(digest) == "done" else "maybe_done"
     return RecordedWork(result, retrying=last is not None and last.result == "error")
@@ -211,7 +214,7 @@ def work_rules(
         if _may_have_moved(recorded, queue, context):
             return [WorkRule("unknown")]
         if recorded.retrying:
-            # Its last stock span failed. The retry may not be sampled, so this cannot last.
+            # Its last stock span failed. The retry may not be sampled, so `failing` holds only for a while.
             failing = WorkRule("failing", (_still_working(queue, context),))
             return [failing, *_once_deleted(recorded.result, queue, context)]
         return _once_deleted(recorded.result, queue, context)

@@ -1,4 +1,4 @@
-/** Which span a duration is that of: a trace's root, or a span that matches the filters. */
+/** Which span the duration filter measures: a trace's root, or a span that matches the other filters. */
 
 import { chosenFilters } from "./selection.js";
 
@@ -11,7 +11,7 @@ export const MEASURES = {
   messaging: "Matching messaging span",
   entry: "Server or consumer span",
 };
-/** What the filters of each type begin with, the usually deepest type first. */
+/** The prefix of each type's filters. The type that is usually deepest in a trace comes first. */
 const PREFIXES = { database: "db_", messaging: "messaging_", http: "http_" };
 
 /** Returns the type of span that the filters are about, if there is one. */

@@ -1,4 +1,4 @@
-/** Arranges a journey's nodes for drawing, so that 500 of them cannot hide the one that needs a look. */
+/** Arranges a journey's nodes for drawing, so that 500 of them cannot hide the one that needs attention. */
 
 /** @import {Node as JourneyNode} from "#api" */
 /**
@@ -6,17 +6,17 @@
  * @property {JourneyNode} node
  * @property {Branch[]} children
  * @property {JourneyNode} [after] its parent, if it is too deep to be drawn beneath that
- * @property {number} urgency that of its most urgent node
+ * @property {number} urgency the highest among its nodes
  */
 
 /** Deeper nodes are not indented further, since a task that retries itself can be hundreds deep. */
 const MAX_DEPTH = 4;
 const MAX_UNFOLDED = 8;
 const MAX_URGENT = 20;
-const MAX_CALM = 3;
+const MAX_NOT_URGENT = 3;
 const URGENCY = { lost: 6, dead_lettered: 5, failing: 4, unknown: 2, pending: 0, discarded: 0, done: 0 };
 
-/** Returns 0 for a node that needs no look, and more for one that does. @param {JourneyNode} node */
+/** Returns 0 for a node that needs no attention, and more for one that does. @param {JourneyNode} node */
 function urgencyOf(node) {
   return Math.max(URGENCY[node.work_status], Number(node.type === "missing") * 3);
 }
@@ -46,8 +46,8 @@ export function branchesOf(nodes, markMatched) {
 export function folded(branches) {
   if (branches.length <= MAX_UNFOLDED) return { shown: branches, rest: [] };
   const urgent = branches.filter(({ urgency }) => urgency).sort((a, b) => b.urgency - a.urgency);
-  const calm = branches.filter(({ urgency }) => !urgency);
-  const kept = new Set([...urgent.slice(0, MAX_URGENT), ...calm.slice(0, MAX_CALM)]);
+  const others = branches.filter(({ urgency }) => !urgency);
+  const kept = new Set([...urgent.slice(0, MAX_URGENT), ...others.slice(0, MAX_NOT_URGENT)]);
   return {
     shown: branches.filter((each) => kept.has(each)),
     rest: branches.filter((each) => !kept.has(each)),

@@ -75,7 +75,7 @@ function restLabel(rest) {
  */
 function nodeCard(node, parent, after, marked) {
   const { type, id, team, display, reason } = node;
-  const isCalm = type === "message" && node.work_status === "done";
+  const isDone = type === "message" && node.work_status === "done";
   return h(
     `div.card.stop.${type}.${display.tone}.${marked ? "searched" : ""}`,
     h("span.pin", icon(ICONS[type])),
@@ -87,7 +87,7 @@ function nodeCard(node, parent, after, marked) {
       marked && h("span.badge.searched-mark", "You searched for this"),
     ),
     h("span.stop-time.quiet", node.time && time(node.time)),
-    reason && !isCalm && h("p.stop-reason", sentence(reason)),
+    reason && !isDone && h("p.stop-reason", sentence(reason)),
     node.filter_policy && policy(node, parent),
     h(
       "p.stop-facts",

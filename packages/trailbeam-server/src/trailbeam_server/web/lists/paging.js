@@ -8,7 +8,7 @@ import { icon } from "../parts/icons.js";
 import { flashToast, showToast } from "../parts/toast.js";
 import { paged, totalLine } from "../parts/pager.js";
 import { download } from "../parts/share.js";
-import { count, number, sentence } from "../parts/format.js";
+import { count, errorSentence, number } from "../parts/format.js";
 import { currentParams } from "../router.js";
 import { messageTable } from "./summary.js";
 
@@ -108,7 +108,7 @@ export function csvButton(path, params, signal, noun = "message") {
     if (saving) return;
     saving = true;
     save()
-      .catch((error) => signal.aborted || showToast(`Nothing was saved. ${sentence(error.message)}`))
+      .catch((error) => signal.aborted || showToast(`Nothing was saved. ${errorSentence(error.message)}`))
       .finally(() => (saving = false));
   });
 }

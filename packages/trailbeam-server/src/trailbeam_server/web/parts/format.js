@@ -41,7 +41,7 @@ export function capitalized(text) {
  * Turns an API error into a sentence. A parameter's name at its start keeps its lower case.
  * @param {string} text
  */
-export function sentence(text) {
+export function errorSentence(text) {
   return `${/^\w+ must /.test(text) ? text : capitalized(text)}.`;
 }
 

@@ -1,7 +1,7 @@
 /**
  * Replaces a region's content and keeps the reader's place: open folds, the focus, and the row in view.
  *
- * An element is known again by its `data-key`, or else by its first heading or link. One that draws its
+ * An element is recognised after a redraw by its `data-key`, or else by its first heading or link. One that draws its
  * content only when opened lists the keys inside it in `data-holds`, and draws one on a `reveal` event.
  */
 
@@ -25,7 +25,7 @@ function byKey(region) {
 }
 
 /**
- * Returns the elements in view with their distance from the top, the best to hold still first. While the
+ * Returns the elements in view with their distance from the top, the best scroll anchor first. While the
  * region's start is in view there are none, so that new rows are seen.
  * @param {HTMLElement} region @param {[string, HTMLElement][]} known
  */

@@ -4,7 +4,7 @@ import { ApiError, server } from "../api.js";
 import { hrefWith, href } from "../router.js";
 import { button, h, link } from "./dom.js";
 import { icon } from "./icons.js";
-import { sentence } from "./format.js";
+import { errorSentence } from "./format.js";
 
 /** @import {Child, Children} from "./dom.js" */
 /** @import {Icon} from "./icons.js" */
@@ -23,7 +23,7 @@ export function whichTeam(noun, { status, message }) {
   return state(
     "question",
     `Which team's ${noun}?`,
-    sentence(message.replace(/; pass team$/, "")),
+    errorSentence(message.replace(/; pass team$/, "")),
     h(
       "div.actions",
       server.teams.map((team) => h("a.button", { href: hrefWith({ team }) }, team)),
@@ -67,7 +67,7 @@ export function failure(error) {
     return state(
       "stop",
       "You are signed out",
-      sentence(error.message),
+      errorSentence(error.message),
       button("Sign in", () => location.reload()),
     );
   }
@@ -75,11 +75,11 @@ export function failure(error) {
     return state(
       "alert",
       "The server could not answer",
-      `${sentence(error.message)} Its log has the cause. This page tries again by itself.`,
+      `${errorSentence(error.message)} Its log has the cause. This page tries again by itself.`,
     );
   }
   return state("alert", "The server refused this request", [
-    sentence(error.message),
+    errorSentence(error.message),
     " Correct it, or ",
     link(href(location.pathname, { team: null }), "clear the filters"),
     ".",

@@ -4,7 +4,7 @@ import { fixedRange } from "../api.js";
 import { currentParams, go, href, hrefWith } from "../router.js";
 import { momentText, typedMoment } from "./dates.js";
 import { button, fill, h } from "./dom.js";
-import { sentence } from "./format.js";
+import { errorSentence } from "./format.js";
 import { icon } from "./icons.js";
 import { copy } from "./share.js";
 import { localZone, zone } from "./time.js";
@@ -105,7 +105,7 @@ export function rangeControl({ usual, allTime = false }, apply) {
 
   const share = () =>
     copy("link", fixedUrl({ from, to })).catch((error) =>
-      flashToast(`Nothing was copied. ${sentence(error.message)}`),
+      flashToast(`Nothing was copied. ${errorSentence(error.message)}`),
     );
   const copyButton = button([icon("link"), "Copy link"], share);
   copyButton.title = "The link keeps this period, whenever it is opened";

@@ -2,7 +2,7 @@
 
 import { ignoreProblem, stopIgnoring } from "../api.js";
 import { button, h } from "../parts/dom.js";
-import { sentence } from "../parts/format.js";
+import { errorSentence } from "../parts/format.js";
 import { flashToast, showToast } from "../parts/toast.js";
 import { redraw } from "../router.js";
 
@@ -23,7 +23,7 @@ async function report(request, done, signal) {
     if (!signal.aborted) redraw();
     flashToast(done);
   } catch (error) {
-    showToast(`The change was not confirmed. ${sentence(/** @type {Error} */ (error).message)}`);
+    showToast(`The change was not confirmed. ${errorSentence(/** @type {Error} */ (error).message)}`);
   }
 }
 

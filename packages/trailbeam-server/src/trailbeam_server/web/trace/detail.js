@@ -6,7 +6,7 @@ import { icon } from "../parts/icons.js";
 import { facts } from "../parts/layout.js";
 import { elapsed, serviceName, traceHref, withMethod } from "../parts/spans.js";
 import { time } from "../parts/time.js";
-import { count, label, number, sentence } from "../parts/format.js";
+import { count, errorSentence, label, number } from "../parts/format.js";
 import { href } from "../router.js";
 import { spanLogs } from "./logs.js";
 import { touchedMessageLink } from "./sections.js";
@@ -186,7 +186,7 @@ function capturedValues(span, { tree: { trace }, signal }) {
       (error) =>
         fill(
           region,
-          h("p.value-absent", sentence(`no values: ${error.message}`), " ", button("Try again", load)),
+          h("p.value-absent", errorSentence(`no values: ${error.message}`), " ", button("Try again", load)),
         ),
     );
   }

@@ -5,7 +5,7 @@ import { append, button, fill, h } from "../parts/dom.js";
 import { section } from "../parts/layout.js";
 import { flashToast } from "../parts/toast.js";
 import { time } from "../parts/time.js";
-import { count, number, sentence } from "../parts/format.js";
+import { count, errorSentence, number } from "../parts/format.js";
 import { spanButton } from "./sections.js";
 import { plainText } from "./span-filter.js";
 
@@ -82,7 +82,7 @@ export function spanLogs(span, { logs, tree, signal }) {
       const page = await loadLogs(tree.trace, params, signal);
       showLatest({ ...page, logs: [...known, ...page.logs] });
     } catch (error) {
-      const reason = sentence(`logs were not loaded: ${/** @type {Error} */ (error).message}`);
+      const reason = errorSentence(`logs were not loaded: ${/** @type {Error} */ (error).message}`);
       const again = button("Try again", () => load(before));
       show(known.toReversed(), h("p.value-absent", reason, " ", again));
     }
@@ -123,7 +123,8 @@ export function logSection(view) {
       list.focus({ preventScroll: true });
       list.children[before.logs.length]?.scrollIntoView({ block: "nearest" });
     } catch (error) {
-      if (!view.signal.aborted) flashToast(sentence(`no more logs: ${/** @type {Error} */ (error).message}`));
+      if (!view.signal.aborted)
+        flashToast(errorSentence(`no more logs: ${/** @type {Error} */ (error).message}`));
     }
   }
 
