@@ -109,7 +109,7 @@ def test_terminal_and_mcp_reach_every_event_of_a_long_timeline(api, poison, monk
 
     [omitted, *_] = api.get(PATH).json()["omitted_events"]
     shown = " ".join(run(api, capsys, "show", "m-1").split())
-    assert f"{omitted['from']} to {omitted['to']} folded: {omitted['contents'][0]}" in shown
+    assert f" {number(omitted['from'])} to {number(omitted['to'])} folded: {omitted['contents'][0]}" in shown
     assert "events are given here" in shown
 
     with Client(api.url, None, None) as client:
