@@ -22,6 +22,7 @@ def test_answer_and_findings_come_before_the_steps(trailbeam, record):
     parts = ["PROVEN Handler failed (handler_failed)", finding["message"], finding["next_step"], "Timeline"]
     places = [shown.prose.index(part) for part in [*parts, "Handler raised: KeyError"]]
     assert places == sorted(places)
+    assert "Evidence: step 3." in shown.prose
     assert max(map(len, shown.out.splitlines())) <= 80
 
 

@@ -8,7 +8,7 @@ import typer
 from .. import options
 from ..client import DEFAULT_ENDPOINT, Client, Json, Refusal
 from ..render.formats import print_json
-from ..render.steps import print_steps
+from ..render.steps import print_steps, step_number
 from ..render.summaries import deliveries_of, status_of, tags_of
 from ..render.text import TONES, Console
 
@@ -43,13 +43,13 @@ def _print_heading(console: Console, timeline: Json) -> None:
 
 
 def _print_finding(console: Console, finding: Json) -> None:
-    certainty, events = finding["certainty"], finding["events"]
-    if len(events) > MAX_EVIDENCE:
-        events = [*events[: MAX_EVIDENCE - 1], "...", events[-1]]
+    certainty, steps = finding["certainty"], [step_number(each) for each in finding["events"]]
+    if len(steps) > MAX_EVIDENCE:
+        steps = [*steps[: MAX_EVIDENCE - 1], "...", steps[-1]]
     console.line()
     lead = [(f"{certainty.upper():9}", "bad" if certainty == "proven" else "doubt")]
     console.paragraph(f"{finding['title']} ({finding['code']})", "bold", lead, hang=" " * 9)
-    evidence = f" Evidence: {', '.join(events)}." if events else ""
+    evidence = f" Evidence: step{'s' * (len(steps) > 1)} {', '.join(steps)}." if steps else ""
     console.paragraph(finding["message"] + evidence, hang="  ")
     console.paragraph(finding["next_step"], lead=[("  Next: ", "good")], hang=" " * 8)
 

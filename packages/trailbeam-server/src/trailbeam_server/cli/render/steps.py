@@ -24,7 +24,7 @@ def _boxes(timeline: Json) -> dict[str, int]:
     }
 
 
-def _number(event_id: str) -> str:
+def step_number(event_id: str) -> str:
     """Return the number that notices and the screen give an event: 7 for `e7`."""
     return f"{event_number(event_id):,}"
 
@@ -33,7 +33,7 @@ class _Steps:
     def __init__(self, console: Console, timeline: Json, everything: bool) -> None:
         self._console = console
         self._everything = everything
-        self._id_width = len(_number(timeline["events"][-1]["id"])) + 1
+        self._id_width = len(step_number(timeline["events"][-1]["id"])) + 1
         self._day = timeline["first_seen"][:10]
         self._box: int | None = None
         self._last_context = ""
@@ -70,14 +70,14 @@ class _Steps:
         for after in earlier:
             why = f". {after['why']}" if self._everything else ""
             self._detail(
-                f"after {_number(after['event'])}: {after['display']['label']}{why}", "dim", hang="  "
+                f"after {step_number(after['event'])}: {after['display']['label']}{why}", "dim", hang="  "
             )
         if others := len(event["after"]) - len(earlier) + event.get("after_omitted", 0):
             self._detail(f"and after {count(others, 'other step')}", "dim")
 
     def fold(self, fold: Json) -> None:
         self._last_context = ""
-        first, last = _number(fold["from"]), _number(fold["to"])
+        first, last = step_number(fold["from"]), step_number(fold["to"])
         text = f"{first} to {last} folded: {', '.join(fold['contents'])}; --all shows them"
         lead = [(self._edge, "doubt"), ("...".ljust(self._id_width + 2), "")]
         self._console.paragraph(text, "inferred", lead, self._margin)
@@ -98,7 +98,7 @@ class _Steps:
     def _headline(self, event_id: str, when: Piece, what: Piece) -> None:
         lead = [
             (self._edge, "doubt"),
-            (f"{_number(event_id)}.".ljust(self._id_width + 2), "dim"),
+            (f"{step_number(event_id)}.".ljust(self._id_width + 2), "dim"),
             (when[0].ljust(TIME_WIDTH), when[1]),
         ]
         self._console.paragraph(*what, lead, self._margin + " " * TIME_WIDTH)
