@@ -174,7 +174,7 @@ def open_stage(port: int = 0, server_flags: Sequence[str] = ()) -> Iterator[Stag
         # This bounds the store, however long the live traffic runs.
         flags += ["--retain-healthy", f"{LIVE_QUEUE}=6h"]
         server = stage.start("the server", [*TRAILBEAM, "serve", "--keep-traces", *flags])
-        moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", emulator_port]
+        moto = [sys.executable, FOLDER / "demo" / "emulator.py", "-H", "127.0.0.1", "-p", emulator_port]
         emulator = stage.start("the emulator", moto)
         stage.await_listening("the server", server, port)
         stage.await_listening("the emulator", emulator, emulator_port)

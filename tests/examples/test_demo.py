@@ -67,6 +67,8 @@ def check_the_examples(api):
         codes = [code for message in messages for code in message["finding_codes"]]
         assert messages, example.name
         assert example.finding in codes if example.finding else codes == [], (example.name, codes)
+    [dead_letters] = ask(api, "queues", queue="shipments-dlq")["queues"]
+    assert dead_letters["aws"]["unread"] == []
     lookup = first_call_tree(api, "o-1063")["find_address"]
     assert lookup["attempt_grouping"] == "observed_retry"
     assert [attempt["error_class"] for attempt in lookup["attempts"]] == ["KeyError", "KeyError"]
