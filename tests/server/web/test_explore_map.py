@@ -187,6 +187,7 @@ def test_failing_links_are_red_come_first_and_their_errors_open_only_their_failu
     expect(rows.last.locator("td")).to_have_text(["web", "cart", "30 calls", "0"])
     expect(page.locator(".route:not(.failing) title")).to_have_text(["web to cart: 30 calls"])
     assert (overlapping(page.locator(".node, .link-label")), violations(page)) == ([], [])
+    expect(node(page, "pay").locator(".node-detail")).to_have_text(re.compile(r"^\s*\d+ failed spans$"))
     page.get_by_role("link", name="Busiest").click()
     expect(rows.first).to_contain_text("30 calls")
 
@@ -209,6 +210,19 @@ def test_failing_links_are_red_come_first_and_their_errors_open_only_their_failu
     listed.get_by_role("link").click()
     expect(page.locator("main")).to_contain_text("Throttled")
     expect(page).to_have_url(re.compile("/journey"))
+
+
+def test_a_map_that_is_taller_than_its_pane_opens_at_its_worst_link(page, api):
+    post_spans(api, *(each for n in range(40) for each in call("web", f"service-{n:02}")))
+    post_spans(
+        api,
+        span("z", "pay", kind="client", service="worker", error="refused"),
+        span("z", "charge", parent="pay", kind="server", service="zz-bank", error="refused"),
+    )
+    page.goto(f"{api.url}/map")
+    expect(node(page, "zz-bank")).to_be_attached()
+    page.locator(".pane").scroll_into_view_if_needed()
+    expect(node(page, "zz-bank")).to_be_in_viewport()
 
 
 def test_fifty_services_with_cycles_fit_the_window_and_nothing_covers_a_node(page, api):

@@ -147,7 +147,7 @@ function valueLink(name, value, count, chosen) {
       "aria-current": chosen && "true",
     },
     h("span.tick", chosen && icon("check")),
-    h("span.clipped", name === "service_name" ? serviceName(value) : text),
+    h("span.whole", name === "service_name" ? serviceName(value) : text),
     " ",
     h("span.count", number(count)),
   );

@@ -1,5 +1,6 @@
 /** Draws the map: nodes and labels as links over a picture of the lines between them. */
 
+import { server } from "../../api.js";
 import { button, h, svg } from "../../parts/dom.js";
 import { icon } from "../../parts/icons.js";
 import { serviceColour } from "../../parts/spans.js";
@@ -101,7 +102,8 @@ export function drawing({ nodes, links }, view, room, found) {
     ),
     [...boxes].map(([node, element]) => [element, labelsOf.get(node)?.map((each) => each.label)]),
   );
-  const start = placeOf(found[0] ?? ordered[0]);
+  const [worst] = links.filter((link) => link.error_count).toSorted((a, b) => b.error_count - a.error_count);
+  const start = placeOf(found[0] ?? worst?.to ?? ordered[0]);
   return { ...zoomable(sheet, { width, height, start }, view), labelled };
 }
 
@@ -163,7 +165,7 @@ function at({ x, y }) {
 }
 
 /** @param {MapNode} node @param {Point} place @param {boolean} found */
-function box({ kind, name, detail, errors, url }, place, found) {
+function box({ kind, name, team, detail, errors, url }, place, found) {
   return h(
     `a.node.${NODE_CLASSES[kind]}.${found ? "found" : ""}`,
     {
@@ -176,15 +178,18 @@ function box({ kind, name, detail, errors, url }, place, found) {
     " ",
     h(
       "span.node-detail",
-      h("span.clipped", detail),
-      " ",
-      errors > 0 &&
-        h(
-          "span.figure.bad",
-          icon("alert"),
-          COMPACT_NUMBER.format(errors),
-          h("span.visually-hidden", errors > 1 ? " failed spans" : " failed span"),
-        ),
+      // One failure often fails several spans, so a bare number would seem to contradict the links'.
+      errors > 0
+        ? [
+            server.teams.length > 1 && h("span.clipped", team),
+            " ",
+            h(
+              "span.figure.bad",
+              icon("alert"),
+              `${COMPACT_NUMBER.format(errors)} failed span${errors > 1 ? "s" : ""}`,
+            ),
+          ]
+        : h("span.clipped", detail),
     ),
   );
 }

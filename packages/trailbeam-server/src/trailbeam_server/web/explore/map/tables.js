@@ -45,7 +45,7 @@ function linkTable(links) {
   /** @param {MapNode} node */
   const end = ({ kind, name, url, queue, detail }) =>
     h(
-      "div.clipped.subdued",
+      "div.whole.subdued",
       { title: name },
       link(
         url,
