@@ -1,4 +1,4 @@
-"""Risks: problems that have not happened yet. `definitions.py` has one function for each."""
+"""Risks: what will cause an incident, or another one. `definitions.py` has one function for each."""
 
 from .building import risks_of
 from .definitions import RISKS

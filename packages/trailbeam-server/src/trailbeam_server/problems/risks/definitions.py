@@ -87,10 +87,10 @@ def _mapping_ignores_failures(subject: Subject) -> Risk | None:
         return None
     functions = sorted({each.function for each in mappings})
     return Risk(
-        f"the handler replied with batchItemFailures for {counted(messages, 'message')} in the last day, "
+        f"the handler returns batchItemFailures ({counted(messages, 'message')} handled in the last day), "
         f"but the mapping to {listed(functions)} lacks ReportBatchItemFailures",
         f'Set FunctionResponseTypes to ["ReportBatchItemFailures"] on the mapping to {listed(functions)}.',
-        {"messages": Figure("Messages with such a reply in the last day", messages)},
+        {"messages": Figure("Messages handled with such a reply in the last day", messages)},
         [
             Fix(subject.queue.name, "FunctionResponseTypes", ["ReportBatchItemFailures"], function)
             for function in functions

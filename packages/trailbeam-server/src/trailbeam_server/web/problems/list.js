@@ -70,7 +70,7 @@ export function problemsPage({ params, signal }) {
     const tables = () => [
       totalLine("problem", list.total, list.exact),
       incidents.length > 0 && problemTable("Problems", incidents),
-      riskSection(risks, "Problems that have not happened yet"),
+      riskSection(risks, "Fix these to prevent the next incident"),
     ];
     return (
       unknownQueue(caveats) ?? [
