@@ -12,6 +12,7 @@ def check_the_day(api, summary):
     check_its_problems(api, summary)
     check_its_queues(api)
     check_its_traces(api)
+    check_that_redriven_messages_are_not_stuck(api)
 
 
 def check_its_problems(api, summary):
@@ -61,6 +62,15 @@ def check_its_queues(api):
         assert bars[-len(bars) // 10] > 3 * bars[len(bars) // 10], "the day has no rhythm"
     [last_hour] = ask(api, "queues", queue="generated-payments")["queues"]
     assert sum(point["sent"] > 0 for point in last_hour["series"]) > 40
+
+
+def check_that_redriven_messages_are_not_stuck(api):
+    totals = ask(api, "queue-totals", account=ACCOUNT)
+    assert totals["stuck_counts"]["by_reason"]["gone"] > 50
+    assert totals["less_urgent"] == 0
+    assert ask(api, "queues", account=ACCOUNT, show="less_urgent")["queues"] == []
+    [payments] = ask(api, "queues", queue="generated-payments")["queues"]
+    assert [group["label"] for group in payments["display"]["stuck"]] == ["Dead-lettered"]
 
 
 def check_its_traces(api):

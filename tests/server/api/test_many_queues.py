@@ -59,7 +59,7 @@ def test_pages_give_each_queue_once_in_the_order_of_the_whole(api, monkeypatch, 
     assert paged(api, show="less_urgent", name_contains="tmp") == [f"tmp-{n}" for n in range(8)]
 
     totals = api.get("/api/queue-totals").json()
-    assert (totals["queues"], totals["needs_attention"]) == (len(NAMES), 1)
+    assert (totals["queues"], totals["needs_attention"], totals["less_urgent"]) == (len(NAMES), 1, 10)
     assert totals["stuck_counts"]["by_reason"] == {"dead_lettered": 1, "unobserved": 10}
     assert [(each["name"], each["messages"]) for each in totals["dead_letters"]["largest"]] == [("mail", 1)]
 

@@ -4,6 +4,7 @@ import time
 from playwright.sync_api import expect
 
 from tests.support.browser import loaded, visit
+from tests.support.problems import with_dlq
 from tests.support.steps import T0, at, delete, outcome, receive, send
 from tests.support.stores import put, status, uneventful
 from trailbeam_server.store.queries import lists
@@ -43,6 +44,11 @@ def test_stuck_leads_with_trouble_and_gives_a_backlog_one_line(page, store, url)
     expect(page.locator("tr", has_text="unsent")).to_contain_text("Held, overdue")
     expect(page.locator("tr", has_text="≈").locator(".id")).to_have_text("unsent")
 
+    visit(page, "/")
+    page.get_by_role("link", name="70 more stuck, but less urgent").click()
+    expect(page.locator(".total")).to_have_text("70 messages")
+
+    visit(page, "/stuck")
     page.get_by_role("link", name="70 waiting").click()
     expect(ids(page)).to_have_count(50)
     expect(page.locator(".total")).to_have_text("70 messages")
@@ -55,6 +61,14 @@ def test_stuck_leads_with_trouble_and_gives_a_backlog_one_line(page, store, url)
     expect(page.locator(".total")).to_have_text("70 messages")
     page.get_by_role("link", name="Previous page").click()
     expect(ids(page).first).to_have_text("waiting-69")
+
+
+def test_a_probable_dead_letter_names_its_queue_and_its_age_fits_one_line(page, store, url):
+    with_dlq(store, limit=1)
+    put(store, *failing("poison", later=900 - 105 * 60))
+    page.goto(f"{url}/messages")
+    expect(page.locator("tbody tr")).to_contain_text("probably in orders-dlq")
+    assert page.get_by_text("min ago").evaluate("time => time.getClientRects().length") == 1
 
 
 def test_a_total_that_stopped_at_its_limit_says_so(page, store, url, monkeypatch):

@@ -39,6 +39,10 @@ def test_queues_of_one_name_are_told_apart_and_lead_to_each_other(page, url, sto
     visit(page, "/queues/orders")
     rows.filter(has_text=places[2]).locator(".name").click()
     expect(page.locator(".health")).to_contain_text("no recorded consumer")
+    for figure in (page.get_by_role("link", name="1 sent on orders"), page.locator("a.status-count")):
+        figure.click()
+        expect(page.locator("main a.id")).to_have_text(["bare"])
+        page.go_back()
 
 
 def test_many_long_names_are_read_to_their_end_and_never_fetched_whole(page, url, store):

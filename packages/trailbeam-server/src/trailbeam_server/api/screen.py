@@ -62,6 +62,7 @@ class Labels(Struct):
 
     stuck_reasons: dict[str, labels.Term]
     needs_attention: dict[str, str]  # the filters of /api/stuck that select such messages
+    less_urgent: dict[str, str]  # and those that select the other stuck ones
     figures: dict[str, labels.Term]
     failed_deliveries: labels.Term
     severities: dict[Severity, labels.Display]
@@ -74,6 +75,7 @@ class Labels(Struct):
 LABELS = Labels(
     stuck_reasons=labels.STUCK_REASONS,
     needs_attention=labels.stuck_filters(needs_attention=True),
+    less_urgent=labels.stuck_filters(needs_attention=False),
     figures=labels.FIGURES,
     failed_deliveries=labels.Term("Failed deliveries", "bad", "Deliveries with a recorded failure"),
     severities=SEVERITIES,

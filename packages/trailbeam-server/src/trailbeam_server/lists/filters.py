@@ -63,6 +63,11 @@ def _on_queue(key: FilterKey, _: object, query: MessageQuery) -> bool:
     return any(each.fits(queue and queue.name, region, account) for each in key.queues)
 
 
+def _on_exact_queue(key: FilterKey, wanted: bool, query: MessageQuery) -> bool:
+    place = query.get("region") or "", query.get("account") or ""
+    return not wanted or any((each.region, each.account) == place for each in key.queues)
+
+
 def _may_be_counted(key: FilterKey, figure: Counted, query: MessageQuery) -> bool:
     name = query.get("queue").name
     if figure == "lost":
@@ -145,6 +150,13 @@ FILTERS = [
     ),
     Filter("region", "Region", types.TEXT, "The queue's region.", on_key=_on_queue),
     Filter("account", "Account", types.TEXT, "The queue's AWS account.", on_key=_on_queue),
+    Filter(
+        "exact_queue",
+        "Exact queue",
+        types.FLAG,
+        "Has exactly the region and account given. One that is left out must be unknown.",
+        on_key=_on_exact_queue,
+    ),
     Filter(
         "source_queue",
         "Sent to",

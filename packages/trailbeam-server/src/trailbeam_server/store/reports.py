@@ -130,6 +130,9 @@ class QueueReport(Figures, kw_only=True):
     region: str | None
     account: str | None
     team: str
+    has_namesake: (
+        bool  # another report may be of this queue, with more or less of its region and account known
+    )
     fifo: bool
     is_dead_letter_queue: bool
     health: QueueHealth
@@ -198,6 +201,7 @@ class QueueSums(Struct, kw_only=True):
     polls_failing: int
     stuck_counts: StuckCounts  # here a probable dead letter counts once
     needs_attention: int  # those of them that are failing, overdue or dead-lettered
+    less_urgent: int  # the rest, apart from those that are gone
     failing_or_overdue: QueueShares
     succeeded_twice: QueueShares  # in the range
     dead_letters: QueueShares  # by their source queue

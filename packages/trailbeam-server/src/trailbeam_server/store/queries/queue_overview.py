@@ -38,6 +38,7 @@ class QueueRow(NamedTuple):
     lost: int
     failing_consumers: int
     needs_attention: int
+    less_urgent: int
     succeeded_twice: int
     redelivered: int
     in_sqs: int | None  # None unless `trailbeam sync` has seen the queue
@@ -58,7 +59,7 @@ class QueueRow(NamedTuple):
 
     def is_in(self, subset: QueueSubset | None) -> bool:
         if subset == "less_urgent":
-            return self.stuck.total > self.needs_attention
+            return self.less_urgent > 0
         return subset is None or self.needs_sdk
 
 
@@ -72,6 +73,7 @@ def row_of(report: QueueReport) -> QueueRow:
         report.lost,
         len(report.failing_consumers),
         sum([each.messages for each in report.display.stuck if each.needs_attention]),
+        sum([each.messages for each in report.display.stuck if not each.needs_attention]),
         report.succeeded_twice,
         report.redelivered,
         (aws.visible or 0) + (aws.in_flight or 0) + (aws.delayed or 0) if aws else None,
@@ -123,6 +125,7 @@ class Overview:
                 all(row.stuck.exact for row in rows),
             ),
             needs_attention=sum(row.needs_attention for row in rows) - counted_twice["dead_lettered"],
+            less_urgent=sum(row.less_urgent for row in rows),
             failing_or_overdue=_shares(
                 Counter(
                     {

@@ -143,6 +143,9 @@ class _Batch:
             region=queue.region or None,
             account=queue.account or None,
             team=self._team,
+            has_namesake=any(
+                each != queue and each.may_be(queue) for each in self._context.known_by_name(queue.name)
+            ),
             fifo=queue.name.endswith(".fifo"),
             is_dead_letter_queue=bool(source_queues(queue, self._context)),
             health=health,

@@ -89,12 +89,14 @@ STUCK_GROUPS = {
     for reason, term in STUCK_REASONS.items()
     for overdue in ((True, False) if reason == "held" else (False,))
 }
+# A message that is gone has left its queue, so summaries of what is stuck leave it out.
+STILL_STUCK = {key: group for key, group in STUCK_GROUPS.items() if key[0] != "gone"}
 
 
 def stuck_filters(needs_attention: bool) -> dict[str, str]:
-    """Returns the filters of /api/stuck that select the messages that need attention, or all the others."""
+    """Returns the filters of /api/stuck that select the messages that need attention, or the less urgent."""
     reasons = [
-        reason for (reason, _), group in STUCK_GROUPS.items() if group.needs_attention == needs_attention
+        reason for (reason, _), group in STILL_STUCK.items() if group.needs_attention == needs_attention
     ]
     return {"stuck_reason": ",".join(reasons), "visibility_expired": str(needs_attention).lower()}
 

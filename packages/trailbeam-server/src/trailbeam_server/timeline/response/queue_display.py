@@ -9,7 +9,7 @@ from ..model.queue_facts import EventSourceMapping, QueueFacts, QueueSettings
 from ..model.times import SECOND, duration
 from ..rules.stuck import StuckReason
 from .aws_report import aws_notes, describe_connections, describe_last_redrive
-from .labels import STUCK_GROUPS, Display, StuckGroup
+from .labels import STILL_STUCK, Display, StuckGroup
 
 QueueHealth = Literal["trouble", "unknown", "ok"]
 HEALTH = {
@@ -47,7 +47,7 @@ class QueueDisplay(Struct, frozen=True):
     """Wording for people. It may change in any release, so scripts should read the other fields."""
 
     health: Display
-    stuck: list[StuckShare]  # only the groups that have messages, most urgent first
+    stuck: list[StuckShare]  # only the groups that have messages, most urgent first, without `gone`
     settings: list[Setting]
     causes: dict[str, str]  # the label of each cause in `dead_letters`
     aws_notes: list[str]  # reasons to doubt `aws`
@@ -67,7 +67,7 @@ def queue_display(
     counts["held", True] = overdue
     stuck = [
         StuckShare(**structs.asdict(group), messages=counts[key])
-        for key, group in STUCK_GROUPS.items()
+        for key, group in STILL_STUCK.items()
         if counts.get(key)
     ]
     settings = list(describe_settings(facts.settings))

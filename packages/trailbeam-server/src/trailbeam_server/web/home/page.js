@@ -1,6 +1,6 @@
 /** Home: the search box, the open problems, what else needs attention, and what happened last. */
 
-import { anyStatus, get } from "../api.js";
+import { anyStatus, get, server } from "../api.js";
 import { loadPage } from "../lists/paging.js";
 import { messageTable } from "../lists/summary.js";
 import { caveatNotes } from "../parts/caveats.js";
@@ -116,7 +116,6 @@ function byQueue({ messages, queues, largest }, urlOf) {
 function attention(health, totals) {
   /** @param {number} value */
   const bounded = (value) => stuckNumber(value, [totals]);
-  const others = totals.stuck_counts.total - totals.needs_attention;
   const records = href("/records");
   const lost = [
     ...health.losses.map((loss) => ({ name: loss.service_name ?? "unnamed service", value: loss.spans })),
@@ -130,8 +129,11 @@ function attention(health, totals) {
 
   return section(
     "Across all queues",
-    others > 0 &&
-      link(href("/stuck", { stuck_reason: "all" }), `${bounded(others)} more stuck, but less urgent`),
+    totals.less_urgent > 0 &&
+      link(
+        href("/stuck", server.labels.less_urgent),
+        `${bounded(totals.less_urgent)} more stuck, but less urgent`,
+      ),
     h(
       "div.tiles",
       tile(

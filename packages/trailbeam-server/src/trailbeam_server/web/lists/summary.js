@@ -77,6 +77,9 @@ const columns = (placeNote) => [
         "div.under.whole",
         joined([
           message.source_queue !== message.current_queue && `from ${message.source_queue}`,
+          message.stuck_reason === "dead_lettered" &&
+            message.probable_dead_letter_queue &&
+            `probably in ${message.probable_dead_letter_queue}`,
           placeNote(currentQueue(message)),
         ]),
       ),
@@ -84,7 +87,7 @@ const columns = (placeNote) => [
   },
   {
     title: "Status",
-    width: "12rem",
+    width: "13.5rem",
     onPhone: "evident",
     cell: statusCell,
   },
@@ -128,7 +131,7 @@ export function messageTable(name, messages) {
   /** @type {Column<Listed>} */
   const when = {
     title: aged ? "Age" : "Last seen",
-    width: "7rem",
+    width: "8rem",
     onPhone: "brief",
     kind: "number",
     cell: (each) => (aged ? age(each.age_s ?? 0, each.age_across_clocks) : time(each.last_seen, "ago")),

@@ -11,24 +11,19 @@ import { placeIfShared } from "./namesakes.js";
 /** @import {Params} from "../router.js" */
 /** @import {DeadLetters, Point, QueueReport, QueuesReport} from "#api" */
 /** @typedef {Exclude<keyof Point, "time">} Counted a figure of a queue */
-/** @typedef {Pick<QueueReport, "name" | "region" | "account" | "team">} QueueName */
+/** @typedef {Pick<QueueReport, "name" | "region" | "account" | "team"> & {has_namesake?: boolean}} QueueName */
 
-/** @param {QueueName} queue */
-export function placeOf({ region, account, team }) {
-  return { region, account, ...ofTeam(team) };
+/**
+ * Returns the parameters that select a queue. Without `exact_queue`, an unknown region or account stands for any.
+ * @param {QueueName} queue
+ */
+export function placeOf({ region, account, team, has_namesake: hasNamesake }) {
+  return { region, account, exact_queue: hasNamesake || null, ...ofTeam(team) };
 }
 
 /** @param {QueueName} queue @param {Params} [params] */
 export function queueUrl(queue, params = {}) {
   return href(`/queues/${encodeURIComponent(queue.name)}`, { ...placeOf(queue), ...params });
-}
-
-/**
- * Returns the URL of this queue and no other. Without `exact`, an unknown region or account stands for any.
- * @param {QueueName} queue @param {Params} [params]
- */
-export function exactQueueUrl(queue, params = {}) {
-  return queueUrl(queue, { ...params, exact: queue.region && queue.account ? null : true });
 }
 
 /** Returns a figure's label, tone and meaning. @param {Counted} counted */
@@ -101,11 +96,7 @@ export function queueName(queue, among, params = {}, badge = null) {
     place,
   ];
   return [
-    h(
-      "div.queue-name",
-      h("a.name.whole", { href: (place ? exactQueueUrl : queueUrl)(queue, params) }, queue.name),
-      badge,
-    ),
+    h("div.queue-name", h("a.name.whole", { href: queueUrl(queue, params) }, queue.name), badge),
     h("div.under.whole", joined(notes)),
   ];
 }

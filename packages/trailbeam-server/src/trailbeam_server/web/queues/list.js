@@ -11,7 +11,7 @@ import { live } from "../parts/live.js";
 import { state } from "../parts/placeholders.js";
 import { table } from "../parts/table.js";
 import { age, time } from "../parts/time.js";
-import { count, duration, number } from "../parts/format.js";
+import { count, duration, number, sum } from "../parts/format.js";
 import { sentence } from "../parts/sentences.js";
 import { inexactNote } from "../problems/table.js";
 import { href } from "../router.js";
@@ -188,10 +188,11 @@ function unlessAwsOnly(column) {
 
 /** @param {QueueReport} queue */
 function stuckCell(queue) {
-  const [urgent, all] = [attentionCount(queue), queue.stuck_counts.total];
+  const [urgent, all] = [attentionCount(queue), sum(queue.display.stuck, (group) => group.messages)];
   if (!all) return h("span.zero", "0");
   const probable = probableCount(queue.dead_letters);
-  const everything = stuckUrl(queue, { stuck_reason: "all" });
+  const reasons = new Set(queue.display.stuck.map(({ filters }) => filters.stuck_reason));
+  const everything = stuckUrl(queue, { stuck_reason: [...reasons].join(",") });
   if (!urgent) return h("a.figure.info", { href: everything }, stuckNumber(all, [queue]));
   return [
     h(

@@ -19,7 +19,6 @@ import { consumers, failingPolls, producers } from "./clients.js";
 import { healthAndProblems } from "./health.js";
 import {
   countedUrl,
-  exactQueueUrl,
   figure,
   figureChart,
   figureTerm,
@@ -68,7 +67,7 @@ export function queuePage({ name, params, signal }) {
 
   /** @param {[QueuesReport, QueuesReport, ProblemList]} reports */
   function draw([report, holders, problems]) {
-    const isExact = params.exact || (region && account);
+    const isExact = params.exact_queue || (region && account);
     const meant = report.queues.filter(
       (each) => isExact && (each.region ?? "") === (region ?? "") && (each.account ?? "") === (account ?? ""),
     );
@@ -133,7 +132,7 @@ function namesakes(others, range) {
     warning([
       "Some programs give only a queue's name, and others its URL. More of this queue's messages may be under ",
       joined(
-        others.map((each) => link(exactQueueUrl(each, range), `${each.name} (${placeText(each)})`)),
+        others.map((each) => link(queueUrl(each, range), `${each.name} (${placeText(each)})`)),
         " or ",
       ),
       ".",
