@@ -158,9 +158,8 @@ class QueueReport(Figures, kw_only=True):
     blocked_groups_exact: bool  # false if there were too many groups to examine, so that there may be more
     dead_letters: list[DeadLetters]  # as of now
     aws: AwsReport | None  # null unless `trailbeam sync` has seen the queue
-    aws_only: (
-        bool  # nothing is recorded on it or its sources, so its figures say nothing and `series` is empty
-    )
+    # Nothing is recorded on it or its sources, so its figures say nothing and `series` is empty.
+    aws_only: bool
     needs_sdk: bool  # it should have a recorded consumer, and has none
     display: QueueDisplay
 

@@ -86,7 +86,7 @@ def row_of(report: QueueReport) -> QueueRow:
 
 
 class Overview:
-    """It never changes, so threads may share it."""
+    """A row for each queue, with their rankings and sums. It never changes, so threads may share it."""
 
     def __init__(self, reports: Iterable[QueueReport], as_of: int) -> None:
         self._rows, self.as_of = [row_of(report) for report in reports], as_of
@@ -167,7 +167,7 @@ class RecentOverviews:
             kept = self._kept[question] = self._kept.pop(question, _Kept())
             if len(self._kept) > _MAX_KEPT:
                 del self._kept[next(iter(self._kept))]
-        # Readers that arrive together wait for one.
+        # Readers that arrive together wait while the first makes it.
         with kept.lock:
             if kept.overview is None or kept.until <= time.monotonic():
                 began, kept.overview = time.monotonic(), None

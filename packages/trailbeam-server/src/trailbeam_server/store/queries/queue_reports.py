@@ -50,14 +50,14 @@ def reports_of(
     for first in range(0, len(queues), size):
         some = queues[first : first + size]
         if first:
-            # It holds the rules of the batch before.
+            # Frees the stuck rules that were cached for the previous batch.
             snapshot.context(team).cache.clear()
         batch = _Batch(snapshot, team, some, starts, problems)
         yield from (batch.report(queue, points, empty) for queue in some if not batch.is_leftover(queue))
 
 
 def add_waiting_publishes(snapshot: Snapshot, report: QueueReport) -> None:
-    """Adds them to one report. That takes dozens of queries, which a list of every queue cannot afford."""
+    """Adds the publishes that probably wait in one queue. That takes too many queries for a whole list."""
     queue = Queue.of(report.name, report.region, report.account)
     waiting = list(waiting_in(queue, Linker(records_of(snapshot, report.team))))
     report.waiting_publishes = sum(each.publishes for each in waiting)
