@@ -67,7 +67,7 @@ def test_a_probable_dead_letter_names_its_queue_and_its_age_fits_one_line(page, 
     with_dlq(store, limit=1)
     put(store, *failing("poison", later=900 - 105 * 60))
     page.goto(f"{url}/messages")
-    expect(page.locator("tbody tr")).to_contain_text("probably in orders-dlq")
+    expect(page.locator("tbody tr")).to_contain_text("→ orders-dlq")
     assert page.get_by_text("min ago").evaluate("time => time.getClientRects().length") == 1
 
 

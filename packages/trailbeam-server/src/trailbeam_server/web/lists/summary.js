@@ -79,7 +79,7 @@ const columns = (placeNote) => [
           message.source_queue !== message.current_queue && `from ${message.source_queue}`,
           message.stuck_reason === "dead_lettered" &&
             message.probable_dead_letter_queue &&
-            `probably in ${message.probable_dead_letter_queue}`,
+            `→ ${message.probable_dead_letter_queue}`,
           placeNote(currentQueue(message)),
         ]),
       ),

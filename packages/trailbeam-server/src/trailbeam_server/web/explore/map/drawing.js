@@ -174,7 +174,7 @@ function box({ kind, name, team, detail, errors, url }, place, found) {
       "--service": kind === "service" ? serviceColour(name) : null,
       ...at(place),
     },
-    h("strong.clipped", name),
+    h("strong.clipped", h("bdi", name)),
     " ",
     h(
       "span.node-detail",
