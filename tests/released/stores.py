@@ -21,10 +21,26 @@ _recorded = json.loads(_unpack("answers.json"))
 NOW, TOKENS, DEMO, ANSWERS = (_recorded[key] for key in ("now", "tokens", "demo", "answers"))
 
 
-def restore(location):
+# The tables that the release distributed on Citus. Those with the same column were colocated.
+_DISTRIBUTED = {
+    "message_id": ["messages", "long_steps", "long_deliveries"],
+    "handle": ["handles"],
+    "link_id": ["links", "trace_links"],
+    "message_key": ["tombstones"],
+    "trace_id": ["traces", "trace_parts", "trace_values", "trace_logs"],
+}
+
+
+def restore(location, distributed=False):
     """Puts the released store at an empty location, on either engine."""
     if location.startswith("postgresql://"):
         execute(location, _unpack("postgres.sql").decode())
+        for column, tables in _DISTRIBUTED.items() if distributed else ():
+            for table in tables:
+                alike = "none" if table == tables[0] else tables[0]
+                spread = "SELECT create_distributed_table(%s, %s, colocate_with => %s)"
+                execute(location, spread, table, column, alike)
+                execute(location, "SELECT truncate_local_data_after_distributing_table(%s)", table)
     else:
         Path(location).write_bytes(_unpack("sqlite.db"))
     return location

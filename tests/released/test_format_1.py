@@ -113,6 +113,13 @@ def test_every_message_span_is_there(api):
         assert_kept(exported_spans(then), exported_spans(now), path)
 
 
+@pytest.mark.citus
+def test_a_store_that_the_release_spread_over_citus_is_whole(location):
+    with served(restore(location, distributed=True)) as api:
+        test_every_message_span_is_there(api)
+        test_traces_keep_their_spans_calls_values_and_logs(api)
+
+
 def test_timelines_keep_their_facts(api):
     for path, then, now in answer_pairs(api, r"/api/messages/.*"):
         assert_kept(pick(then, SUMMARY_FACTS), now, path)

@@ -40,6 +40,9 @@ class Transaction(Protocol):
     def exclude_others(self) -> None:
         """Waits for the other writers, and locks them out until this transaction ends."""
 
+    def distribute_tables(self) -> None:
+        """Spreads any table that is not yet over the database's workers, if it has any."""
+
     def insert(self, table: Table, rows: Rows) -> None: ...
 
     def try_insert(self, table: Table, rows: Rows) -> Rows:

@@ -57,6 +57,9 @@ class SqliteTransaction:
     def exclude_others(self) -> None:
         """Does nothing, because SQLite has only one writer."""
 
+    def distribute_tables(self) -> None:
+        """Does nothing, because SQLite has no workers."""
+
     def insert(self, table: Table, rows: Rows) -> None:
         self._insert(table, rows, "")
 

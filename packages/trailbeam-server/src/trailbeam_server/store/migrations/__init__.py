@@ -62,8 +62,9 @@ def prepare(
             f"{name} is from a newer Trailbeam (rules revision {built_with}, not {rules_revision}); "
             "upgrade Trailbeam"
         )
-    # The rebuild comes after every migration, because today's code can read only today's tables.
+    # Today's code can read only today's tables, placed as it expects, so the rebuild comes last.
     if needs_rebuild or built_with < rules_revision:
+        tx.distribute_tables()
         rebuild(tx)
         connection.execute(version.update().values(rules_revision=rules_revision))
 

@@ -46,6 +46,9 @@ class PostgresTransaction:
     def exclude_others(self) -> None:
         self.connection.exec_driver_sql(_TAKE_EXCLUSIVE_LOCK)
 
+    def distribute_tables(self) -> None:
+        citus.distribute(self.connection)
+
     def insert(self, table: Table, rows: Rows) -> None:
         if _distributed_by(self.connection, table) is not None:
             # No COPY here: Citus reports any worker's COPY error as an internal one, even a duplicate key.
