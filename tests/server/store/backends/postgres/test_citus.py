@@ -45,7 +45,8 @@ def test_a_timeline_reads_its_message_from_one_shard(store, steps):
         readers = connection.engine
 
     def note(_, __, statement, values, *___):
-        asked.append((statement, values))
+        if not statement.startswith("SET "):
+            asked.append((statement, values))
 
     event.listen(readers, "before_cursor_execute", note)
     assert timeline_in(store, "m-1", at(9000)).events
