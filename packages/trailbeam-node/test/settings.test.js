@@ -46,7 +46,7 @@ for (const [options, warning] of [
   [{ bufferMb: "lots" }, /TRAILBEAM_BUFFER_MB must be a number/],
   [{ tags: "id=order.id" }, /the tag "id" in TRAILBEAM_TAGS is left out/],
   [{ flushOnSigterm: "maybe" }, /TRAILBEAM_FLUSH_ON_SIGTERM must be true or false/],
-  [{ clients: {} }, /takes SQSClient classes/],
+  [{ clients: {} }, /takes classes such as SQSClient/],
 ]) {
   test(`${JSON.stringify(options)} is a warning that names the cause`, async (t) => {
     const { warnings } = await setUp(t, options);
