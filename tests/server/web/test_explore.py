@@ -70,7 +70,9 @@ def test_each_view_of_the_demo_is_accessible_and_its_counts_equal_the_traces_the
         page.set_viewport_size(PHONE)
         assert overflow(page) == 0, path
         page.set_viewport_size(DESK)
-        opened = page.locator(links).evaluate_all("all => all.map((a) => [a.href, a.textContent])")
+        # A node with failed spans shows those, and has its count of traces in its title.
+        label = "a.title" if path == "/map" else "a.textContent"
+        opened = page.locator(links).evaluate_all(f"all => all.map((a) => [a.href, {label}])")
         assert opened, path
         for address, text in opened:
             visit(page, address)
@@ -194,7 +196,7 @@ def test_every_filter_of_the_api_can_be_seen_and_a_rare_value_found(page, api, e
     expected_errors.append("400")
     page.get_by_label("At least").fill("soon")
     page.keyboard.press("Enter")
-    expect(page.locator(".state")).to_contain_text("min_duration must be milliseconds, or a duration")
+    expect(page.locator(".state")).to_contain_text("min_span_duration must be milliseconds, or a duration")
     expect(page.get_by_label("At least")).to_have_value("soon")
 
 
@@ -254,7 +256,9 @@ def test_markup_in_every_recorded_field_stays_text_in_every_view(page, api):
         *("http.route", "db.system.name", "db.operation.name", "messaging.system"),
         *("messaging.destination.name", "messaging.operation.type", "trailbeam.tag.key"),
     )
-    attributes = {key: markup(key) for key in keys} | {"http.request.method": "<B>"}
+    # It has no quotes, since a statement loses what is between them.
+    query = "SELECT <img src=x class=planted>"
+    attributes = {key: markup(key) for key in keys} | {"http.request.method": "<B>", "db.query.text": query}
     resource = {key: markup(key) for key in ("deployment.environment.name", "k8s.namespace.name")}
     own = {"attributes": attributes | {f"trailbeam.tag.{markup('k')}": "v"}, "resource": resource}
     post_spans(
@@ -267,7 +271,7 @@ def test_markup_in_every_recorded_field_stays_text_in_every_view(page, api):
         "/traces?tag_key=key": (".sidebar", ["name", "service", "k", *keys, *resource]),
         "/operations": (".results", ["name", "service"]),
         "/insights/http": (".results", ["http.route", "service"]),
-        "/insights/databases": (".results", ["name", keys[1]]),
+        "/insights/databases": (".results", ["service", keys[1]]),
         "/insights/databases?group_by=operation": (".results", keys[1:3]),
         "/insights/queues": (".results", keys[3:6]),
         "/map": (".sheet", ["service", "other", *keys[3:5]]),
@@ -279,6 +283,7 @@ def test_markup_in_every_recorded_field_stays_text_in_every_view(page, api):
         expect(page.locator(".facets[aria-busy=false]")).to_be_attached()
         text = page.locator(part).text_content()
         assert [field for field in fields if markup(field) not in text] == [], path
+        assert query in text or path != "/insights/databases"
         expect(page.locator(".planted, main b")).to_have_count(0)
     page.locator(".node.queue").click()
     expect(total(page)).to_have_text("1 trace")
