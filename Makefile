@@ -80,7 +80,7 @@ endef
 
 # Everything that runs in a user's program, on the newest Python: the SDK, call trees, Lambda and each adapter.
 test-newest: node-env $(foreach name,dev $(SIDE_ENVS),.envs/newest/$(name)/.synced)
-	SIDE_ENVS_DIR=.envs/newest .envs/newest/dev/bin/pytest -q -n 2 -p no:cacheprovider tests/sdk tests/aws_lambda tests/clients
+	SIDE_ENVS_DIR=.envs/newest .envs/newest/dev/bin/pytest -q -n 3 --dist worksteal -p no:cacheprovider tests/sdk tests/aws_lambda tests/clients
 
 # The SDK's own tests, on the oldest libraries that it declares and on each later Python.
 matrix: test-newest env $(MATRIX:%=.envs/%/.synced)
@@ -119,9 +119,10 @@ node_modules/.package-lock.json: package-lock.json | tools
 screenshot: env
 	$(BIN)/python -m tests.server.web.screenshot docs
 
+# Tests often wait for a server or a browser, so three workers keep two cores busy.
 test: node_modules/.package-lock.json env node-env side-envs
 	cd $(NODE_SDK) && npm test --silent
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 .tools/jaeger/jaeger: | tools
 	mkdir -p $(@D) && cd $(@D) && echo 'module peer' > go.mod && \

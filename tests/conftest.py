@@ -1,5 +1,6 @@
 """Keeps every test away from real AWS and from the developer's own settings."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -26,6 +27,13 @@ pytest_plugins = ["tests.support.engines"]
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=50, help="how often the kill test kills the server")
+
+
+def pytest_collection_finish():
+    # Otherwise the garbage collector takes a fifth of the time, going through every imported module.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
