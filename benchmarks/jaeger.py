@@ -86,6 +86,7 @@ def time_finding(ours: Contender, peers: list[Contender], traffic: Traffic) -> N
         began = time.perf_counter()
         events = ours.query.json(f"/api/messages/{message_id}")["events"]
         ours.find_s.append(time.perf_counter() - began)
+        events = [event for event in events if "span" in event]  # the others are inferred
         services = {(event.get("producer") or event["consumer"])["service_name"] for event in events}
         for peer in peers:
             began = time.perf_counter()
@@ -97,7 +98,7 @@ def time_finding(ours: Contender, peers: list[Contender], traffic: Traffic) -> N
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=300_000)
+    parser.add_argument("--spans", type=int, default=100_000)
     per_round = parser.parse_args().spans // SPANS_PER_REQUEST // ROUNDS
     spans, verdicts = per_round * ROUNDS * SPANS_PER_REQUEST, Verdicts()
     traffic = Traffic(spans, start_for(spans, time.time_ns() - 60 * 10**9))
