@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, starmap
 from pathlib import Path
 
@@ -71,6 +72,13 @@ def usual_traffic(requests: int) -> list[bytes]:
 
 def get_request(path: str) -> bytes:
     return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+
+
+def get_when_free(server: Server, path: str) -> bytes:
+    """Repeats a read while the server answers 503, for up to two minutes."""
+    with httpx.Client(base_url=f"http://127.0.0.1:{server.port}", timeout=120, trust_env=False) as api:
+        answer = eventually(lambda: (got := api.get(path)).status_code != 503 and got, timeout=120)
+    return answer.raise_for_status().content
 
 
 def stalled_upload(headers: str = "") -> bytes:
@@ -202,8 +210,9 @@ def largest_trace(trial: Trial) -> None:
     trial.server.ingest([large_spans((trace_id, number) for number in batch) for batch in batches])
     path = f"/api/traces/{trace_id.hex()}"
     stored_mb = trial.server.peak_mb()
+    # Until the stalled answer is dropped, the server asks that team's other large reads to try again.
     with trial.connect(get_request(path)), ThreadPoolExecutor(2) as pool:
-        body, _ = pool.map(trial.server.get, [path] * 2)
+        body, _ = pool.map(partial(get_when_free, trial.server), [path] * 2)
     first = json.loads(body)
     rest = trial.server.json(f"{path}?offset={first['next_offset']}")["spans"] if first["next_offset"] else []
     detail = f"{len(body) / 1e6:.0f} MB in the first answer; storing it peaked at {stored_mb:.0f} MB"
